@@ -1,0 +1,40 @@
+"""Folders of recordings."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from kowairo.corpus.utterance import Utterance
+from kowairo.errors import SourceError
+
+AUDIO_SUFFIXES = frozenset(
+    "3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf flac flv m2ts m4a m4b m4v mka mkv "
+    "mov mp2 mp3 mp4 mpeg mpg mts nist oga ogg ogv opus rf64 snd sph spx ts w64 wav wave weba "
+    "webm wma wmv wv".split()
+)
+
+
+def read_folder(folder: Path) -> list[Utterance]:
+    """Every recording at any depth. The subfolder that it lies under names its speaker."""
+    return [
+        Utterance(str(path), path, speaker)
+        for path, speaker in _walk(folder, None, (folder.resolve(),))
+    ]
+
+
+def _walk(
+    folder: Path, speaker: str | None, ancestors: tuple[Path, ...]
+) -> Iterator[tuple[Path, str | None]]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise SourceError(f"{folder}: {error.strerror}") from None
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        path = folder / entry.name
+        if not entry.is_dir():
+            if path.suffix[1:].lower() in AUDIO_SUFFIXES:
+                yield path, speaker
+        elif (real := path.resolve()) not in ancestors:  # a link may lead back up
+            yield from _walk(path, speaker or entry.name, (*ancestors, real))

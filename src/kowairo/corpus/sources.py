@@ -1,0 +1,94 @@
+"""One reader for everything that a command or a call takes as its recordings."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.corpus.folder import read_folder
+from kowairo.corpus.kaldi import read_kaldi
+from kowairo.corpus.table import read_table
+from kowairo.corpus.utterance import Samples, Utterance
+from kowairo.errors import SourceError, UsageError
+
+Source: TypeAlias = "str | PathLike[str] | Array | tuple[Array, int] | Utterance | Iterable[Source]"
+
+_MAX_CHANNELS = 64
+
+
+def read_source(
+    source: Source,
+    *,
+    sample_rate: int | None = None,
+    channel: int | None = None,
+    run_commands: bool = False,
+) -> list[Utterance]:
+    """List the utterances of a source, without decoding any audio.
+
+    Parameters
+    ----------
+    source
+        The path of an audio file, a folder, a Kaldi data directory or a CSV or TSV table; an
+        array of samples; a pair of samples and their rate; or a list of any of these.
+    sample_rate
+        In Hz, for arrays that come without one.
+    channel
+        The channel to use, from 1. By default they are mixed.
+    run_commands
+        Whether the shell commands in a Kaldi `wav.scp` may be run.
+    """
+
+    def read(item: Source) -> list[Utterance]:
+        if isinstance(item, Utterance):
+            return [item]
+        if isinstance(item, str | PathLike):
+            return _read_path(Path(item), run_commands)
+        if isinstance(item, np.ndarray):
+            return [_in_memory(item, sample_rate)]
+        if isinstance(item, bytes) or not isinstance(item, Iterable):
+            raise UsageError(f"Expected a path or an array of samples, not {type(item).__name__}.")
+        match list(item):
+            case [np.ndarray() as samples, int() | float() | np.number() as rate]:
+                return [_in_memory(samples, int(rate))]
+            case parts:
+                return [utterance for part in parts for utterance in read(part)]
+
+    if channel is None:
+        return read(source)
+    if channel < 1:
+        raise UsageError(f"Channels count from 1, so there is no channel {channel}.")
+    return [replace(utterance, channel=channel) for utterance in read(source)]
+
+
+def _read_path(path: Path, run_commands: bool) -> list[Utterance]:
+    if path.name == "wav.scp":
+        utterances = read_kaldi(path.parent, run_commands=run_commands)
+    elif os.path.isfile(path / "wav.scp"):  # noqa: PTH113  (a name too long is no error here)
+        utterances = read_kaldi(path, run_commands=run_commands)
+    elif os.path.isdir(path):  # noqa: PTH112
+        utterances = read_folder(path)
+    elif path.suffix.lower() in (".csv", ".tsv"):
+        utterances = read_table(path)
+    else:
+        utterances = [Utterance(str(path), path)]
+    if not utterances:
+        raise SourceError(f"{path}: there are no recordings in it")
+    return utterances
+
+
+def _in_memory(values: Array, rate: int | None) -> Utterance:
+    """Mono samples, or several channels along the shorter axis."""
+    if rate is None:
+        raise UsageError("An array of samples needs its rate: pass sample_rate, in Hz.")
+    channels = np.atleast_2d(values.T if values.ndim == 2 and len(values) > values.shape[1] else values)
+    if channels.ndim > 2 or len(channels) > _MAX_CHANNELS or values.dtype.kind not in "fiu":
+        raise UsageError(
+            f"Expected samples, but the array is {values.dtype} of the shape {values.shape}."
+        )
+    samples = Samples(channels, rate)
+    return Utterance(str(samples), samples)

@@ -1,0 +1,127 @@
+"""Utterances to a stream of mono samples at one rate, in bounded memory."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+
+from kowairo.arrays import Array
+from kowairo.corpus.decoding import Chunk, decode
+from kowairo.corpus.utterance import Recording, Utterance
+from kowairo.errors import AudioError
+
+PIECE_SECONDS = 30
+_OVERSHOOT_SECONDS = 0.5  # as in Kaldi, a segment may run this far past its recording
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Up to 45 s of an utterance. An utterance ends with one that is `last`, or has an `error`."""
+
+    index: int  # of the utterance
+    samples: Array
+    start: float = 0.0  # seconds into the recording
+    share: float = 0.0  # of the utterance, where its length is known; for progress bars
+    last: bool = True
+    error: str | None = None
+
+
+def stream(utterances: Sequence[Utterance], rate: int) -> Iterator[Piece]:
+    """Decode each recording once, however many utterances it holds and in whatever order.
+
+    Pieces of utterances that overlap in one recording may be interleaved.
+    """
+    by_recording: dict[Recording, list[_Cursor]] = {}
+    for index, utterance in enumerate(utterances):
+        cursor = _Cursor(index, utterance, utterance.start)
+        by_recording.setdefault(utterance.recording, []).append(cursor)
+    for recording, cursors in by_recording.items():
+        try:
+            yield from _cut(recording, cursors, rate)
+        except AudioError as error:
+            for cursor in cursors:
+                if not cursor.done:
+                    yield cursor.fail(str(error))
+
+
+@dataclass(slots=True)
+class _Cursor:
+    """How far an utterance has been read."""
+
+    index: int
+    utterance: Utterance
+    position: float  # seconds
+    done: bool = False
+
+    def fail(self, cause: str) -> Piece:
+        self.done = True
+        if self.utterance.id != str(self.utterance.recording):
+            cause = f"{self.utterance.recording}: {cause}"
+        return Piece(self.index, np.empty(0, np.float32), error=cause)
+
+    def take(self, held: Chunk, offset: int, at_end: bool, rate: int) -> Iterator[Piece]:
+        """The pieces that `held`, which starts at sample `offset`, completes."""
+        start, end = self.utterance.start, self.utterance.end
+        available = (offset + held.samples.shape[1]) / held.rate
+        if at_end and (start >= available or (end or 0) > available + _OVERSHOOT_SECONDS):
+            yield self.fail(f"the recording ends at {available:.2f} s, before the segment does")
+        while not self.done:
+            stop = available if end is None else min(end, available)
+            last = stop - self.position <= 1.5 * PIECE_SECONDS
+            if last and not at_end and stop != end:
+                return
+            stop = stop if last else self.position + PIECE_SECONDS
+            span = slice(round(self.position * held.rate) - offset, round(stop * held.rate) - offset)
+            try:
+                samples = _mono(held.samples[:, span], self.utterance.channel)
+            except AudioError as error:
+                yield self.fail(str(error))
+                return
+            if held.rate != rate:
+                samples = soxr.resample(samples, held.rate, rate)
+            share = (stop - self.position) / max((end or held.duration or np.inf) - start, 1e-9)
+            yield Piece(self.index, samples, self.position, share, last)
+            self.position, self.done = stop, last
+
+
+def _cut(recording: Recording, cursors: list[_Cursor], rate: int) -> Iterator[Piece]:
+    waiting = deque(sorted(cursors, key=lambda cursor: cursor.position))
+    active: list[_Cursor] = []
+    held, offset = None, 0
+    with closing(decode(recording)) as chunks:
+        for chunk in chunks:
+            if held is not None:
+                chunk = chunk._replace(samples=np.hstack([held.samples, chunk.samples]))
+            available = offset + chunk.samples.shape[1]
+            while waiting and waiting[0].position * chunk.rate < available:
+                active.append(waiting.popleft())
+            for cursor in active:
+                yield from cursor.take(chunk, offset, False, rate)
+            active = [cursor for cursor in active if not cursor.done]
+            if not active and not waiting:
+                return
+            needed = min((round(c.position * chunk.rate) for c in active), default=available)
+            held, offset = chunk._replace(samples=chunk.samples[:, needed - offset :]), needed
+    if held is None:
+        raise AudioError("there are no samples in it")
+    for cursor in (*active, *waiting):
+        yield from cursor.take(held, offset, True, rate)
+
+
+def _mono(channels: Array, choice: int | None) -> Array:
+    """One channel, or their mean with those of opposite phase turned over."""
+    if choice is not None:
+        if choice > len(channels):
+            raise AudioError(f"there is no channel {choice}: the recording has {len(channels)}")
+        channels = channels[choice - 1 : choice]
+    if not np.abs(channels).max(initial=0) < 1e12:
+        raise AudioError("some samples are NaN, infinite or absurdly large")
+    if len(channels) == 1 or not channels.size:
+        return np.ascontiguousarray(channels[0])
+    varying = channels - channels.mean(axis=1, keepdims=True)
+    products = varying @ varying.T
+    signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1)
+    return (signs / len(channels)).astype(np.float32) @ channels

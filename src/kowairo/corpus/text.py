@@ -1,0 +1,36 @@
+"""What the readers of lists and tables share."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from kowairo.errors import SourceError
+
+
+def read_text(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SourceError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise SourceError(f"{path}: this is not UTF-8 text. Save it again as UTF-8.")
+    return text
+
+
+@contextmanager
+def at_line(path: Path, number: int) -> Iterator[None]:
+    """Turn a `ValueError` into an error that says where it arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise SourceError(f"{path}, line {number}: {error}") from None
+
+
+def locate(written: str, bases: Sequence[Path]) -> Path:
+    """A path as a list has it, taken from the first of `bases` where it exists."""
+    spellings = dict.fromkeys([written, written.replace("\\", "/")])
+    candidates = [base / spelling for spelling in spellings for base in bases]
+    return next(filter(os.path.exists, candidates), candidates[0])

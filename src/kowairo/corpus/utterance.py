@@ -1,0 +1,53 @@
+"""What a source is read into."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from kowairo.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Audio in memory."""
+
+    values: Array  # (channels, n)
+    rate: int
+
+    def __str__(self) -> str:
+        return "<samples>"
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command that writes audio to its output, which the user has allowed to run."""
+
+    line: str
+
+    def __str__(self) -> str:
+        return f"{self.line} |"
+
+
+Recording: TypeAlias = Path | Samples | Command
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A stretch of a recording, and what its source says about it. Times are in seconds."""
+
+    id: str
+    recording: Recording
+    speaker: str | None = None
+    text: str | None = None
+    start: float = 0.0
+    end: float | None = None  # None is the end of the recording
+    channel: int | None = None  # from 1; None mixes them
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start < 1e9:
+            raise ValueError(f"the start, {self.start:g} s, is no time in a recording")
+        if self.end is not None and not (self.start < self.end and math.isfinite(self.end)):
+            raise ValueError(f"the end, {self.end:g} s, is not after the start, {self.start:g} s")
+        if self.channel is not None and self.channel < 1:
+            raise ValueError(f"channels count from 1, so there is no channel {self.channel}")

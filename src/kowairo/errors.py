@@ -1,0 +1,21 @@
+"""Errors that a user can mend. Each message names the file, where there is one, and the cause."""
+
+
+class KowairoError(Exception):
+    """The base of the errors that input can cause."""
+
+
+class UsageError(KowairoError, ValueError):
+    """Options that are wrong, or do not go together."""
+
+
+class SourceError(KowairoError):
+    """A folder, table or list of recordings cannot be read."""
+
+
+class AudioError(KowairoError):
+    """One recording cannot be used. Others may still be."""
+
+
+class LibraryError(KowairoError):
+    """A speaker library cannot be opened, or cannot be changed as asked."""

@@ -1,0 +1,225 @@
+"""What every mixture estimator does, whatever its covariances."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from kowairo.arrays import Array
+from kowairo.estimators.checks import (
+    check_choice,
+    check_rows,
+    check_shaped,
+    check_table,
+    check_weights,
+    generator,
+)
+from kowairo.mixture import em, estep
+from kowairo.mixture.clustering import METHODS, Codebook
+from kowairo.mixture.covariance import Covariance
+from kowairo.mixture.density import Density
+from kowairo.mixture.estep import Rows
+from kowairo.mixture.families import Family
+from kowairo.mixture.model import Mixture
+from kowairo.threads import serial_blas
+
+
+class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
+    """A subclass names its family, and maps its covariances to and from fitted attributes.
+
+    The attributes are the model: assigning to `means_` changes what is scored.
+    """
+
+    n_components: int
+    tol: float
+    reg_covar: float
+    max_iter: int
+    n_init: int
+    init_params: str
+    weights_init: Any
+    means_init: Any
+    random_state: Any
+    warm_start: bool
+    verbose: int
+    verbose_interval: int
+
+    @abstractmethod
+    def _family(self) -> Family:
+        """The structure that the parameters ask for."""
+
+    @abstractmethod
+    def _given_covariance(self) -> Covariance | None:
+        """The starting covariances, if the parameters hold any."""
+
+    @abstractmethod
+    def _covariance(self) -> Covariance:
+        """The covariances that the fitted attributes hold."""
+
+    @abstractmethod
+    def _set_covariance(self, covariance: Covariance) -> None:
+        """Set the fitted attributes that hold the covariances."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit by EM from `n_init` starts, and keep the most likely result.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Read in place, so it may be a memory map.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        """
+        resumes = self.warm_start and hasattr(self, "converged_")
+        rows = check_rows(self, X, sample_weight, reset=not resumes)
+        self._check_parameters(len(rows))
+        rng, best = generator(self.random_state), None
+        with serial_blas():
+            for attempt in range(1 if resumes else self.n_init):
+                fit = em.fit(
+                    self._family(),
+                    self._resumed() if resumes else self._start(rows, attempt, rng),
+                    rows,
+                    max_iter=self.max_iter,
+                    tol=self.tol,
+                    bound=self.lower_bound_ if resumes else -np.inf,
+                    report=self._print_iteration if self.verbose else None,
+                )
+                if self.verbose:
+                    outcome = "converged" if fit.converged else "did not converge"
+                    print(f"Start {attempt} {outcome}: lower bound {fit.bound:.5f}")
+                if best is None or fit.bound > best.bound:
+                    best = fit
+            assert best is not None
+            self._keep(best)
+        if self.max_iter and not best.converged:
+            warnings.warn(
+                f"The best start did not converge in {self.max_iter} iterations. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable component of each row."""
+        density, values = self._density(), check_table(self, X, reset=False)
+        return estep.labels(density, values, float32=values.dtype == np.float32)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each component for each row, of shape (n_samples, n_components)."""
+        density, values = self._density(), check_table(self, X, reset=False)
+        return estep.posteriors(density, values, float32=values.dtype == np.float32)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-density of each row."""
+        density, values = self._density(), check_table(self, X, reset=False)
+        return estep.log_densities(density, values, float32=values.dtype == np.float32)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-density of the rows."""
+        scores = self.score_samples(X)
+        return float(np.average(scores, weights=check_weights(sample_weight, len(scores))))
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on X. Lower is better."""
+        scores = self.score_samples(X)
+        return float(-2 * scores.sum() + self.n_parameters_ * math.log(len(scores)))
+
+    def aic(self, X: Any) -> float:
+        """Akaike's information criterion on X. Lower is better."""
+        return float(-2 * self.score_samples(X).sum() + 2 * self.n_parameters_)
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Draw rows, and return them with their components, grouped by component."""
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        return self._mixture().sample(n_samples, generator(self.random_state))
+
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free parameters."""
+        check_is_fitted(self)
+        return self._family().n_parameters(*self.means_.shape)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "means_")
+
+    def _check_parameters(self, n_rows: int) -> None:
+        for name, least in ("n_components", 1), ("n_init", 1), ("max_iter", 0):
+            check_scalar(getattr(self, name), name, Integral, min_val=least)
+        for name in "tol", "reg_covar":
+            check_scalar(getattr(self, name), name, Real, min_val=0)
+        check_scalar(self.verbose_interval, "verbose_interval", Integral, min_val=1)
+        check_choice("init_params", self.init_params, METHODS)
+        if n_rows < self.n_components:
+            raise ValueError(
+                f"n_components={self.n_components} needs at least as many rows, "
+                f"but n_samples={n_rows}."
+            )
+
+    def _start(self, rows: Rows, attempt: int, rng: np.random.Generator) -> Mixture:
+        """The parameters that the user gave, and the rest from the data."""
+        m, weights, means, covariance = self.n_components, None, None, self._given_covariance()
+        if self.weights_init is not None:
+            weights = check_shaped("weights_init", self.weights_init, (m,))
+            if weights.min() < 0 or not math.isclose(weights.sum(), 1, abs_tol=1e-6):
+                raise ValueError("weights_init must sum to 1, and have no negative value.")
+        if self.means_init is not None:
+            means = check_shaped("means_init", self.means_init, (m, self.n_features_in_))
+        if weights is not None and means is not None and covariance is not None:
+            return Mixture(weights, means, covariance)
+        if means is None:
+            cells = METHODS[self.init_params](rows, m, rng)
+        else:
+            cells = Codebook.around(means, rows)
+        found = em.start(self._family(), cells, rows, rng)
+        return Mixture(
+            found.weights if weights is None else weights,
+            found.means if means is None else means,
+            covariance or found.covariance,
+        )
+
+    def _resumed(self) -> Mixture:
+        if self._fitted_shape != self._shape():
+            raise ValueError(
+                "The number or structure of the components has changed, so the last fit cannot "
+                "be continued. Set warm_start=False, or clone the estimator."
+            )
+        return self._mixture()
+
+    def _shape(self) -> list[Any]:
+        """The parameters that decide what the fitted attributes mean."""
+        names = ("n_components", "covariance_type", "n_factors", "tie", "family")
+        return [getattr(self, name, None) for name in names]
+
+    def _keep(self, fit: em.Fit) -> None:
+        fit.mixture.density  # noqa: B018  (a singular result is refused here, not at first use)
+        self._set_covariance(fit.mixture.covariance)
+        self.weights_, self.means_ = fit.mixture.weights, fit.mixture.means
+        self.converged_, self.n_iter_ = fit.converged, len(fit.bounds)
+        self.lower_bound_: float = fit.bound
+        self.lower_bounds_ = fit.bounds
+        self._fitted_shape: list[Any] = self._shape()
+
+    def _mixture(self) -> Mixture:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return Mixture(np.asarray(self.weights_), np.asarray(self.means_), self._covariance())
+
+    def _density(self) -> Density:
+        return self._mixture().density
+
+    def _print_iteration(self, iteration: int, change: float) -> None:
+        if iteration % self.verbose_interval == 0:
+            print(f"  Iteration {iteration}: log-likelihood changed by {change:.5f}")

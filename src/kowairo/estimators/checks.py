@@ -1,0 +1,65 @@
+"""Checks of the parameters and data that users hand to an estimator."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import validate_data
+
+from kowairo.arrays import Array
+from kowairo.mixture.estep import Rows
+
+_LARGEST_COPY = 1 << 26  # bytes; a larger table in an awkward layout is converted block by block
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_shaped(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    array = check_array(value, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
+    if array.shape != shape:
+        raise ValueError(f"{name} should have the shape {shape}, but has {array.shape}.")
+    return array
+
+
+def check_table(estimator: Any, X: Any, *, reset: bool) -> Array:
+    """X as a numeric matrix, not copied. NaN is left for the E-step, which finds it for free."""
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and len(X)
+    fitted_alike = plain and not reset and X.shape[1] == estimator.n_features_in_
+    if fitted_alike and not hasattr(estimator, "feature_names_in_"):
+        return X  # scikit-learn's checks would take as long as scoring ten thousand rows
+    return validate_data(
+        estimator, X, reset=reset, ensure_all_finite=False, ensure_min_samples=2 if reset else 1
+    )
+
+
+def check_rows(estimator: Any, X: Any, sample_weight: Any, *, reset: bool) -> Rows:
+    """The training data, for many passes."""
+    values = check_table(estimator, X, reset=reset)
+    rows = Rows(values, check_weights(sample_weight, len(values)))
+    return rows.native() if 8 * values.size <= _LARGEST_COPY else rows
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(
+        sample_weight, dtype=[np.float64, np.float32], ensure_2d=False, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError("sample_weight has negative values.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero.")
+    return weights
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator for anything that scikit-learn takes as `random_state`, or a generator."""
+    if isinstance(random_state, int | np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))

@@ -1,0 +1,132 @@
+"""The three ways to hold covariances. A first axis of length 1 is shared by all components."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from kowairo.arrays import Array
+
+# Up to this many columns, d×d matrices cost about as much as the Woodbury form and are more exact.
+MAX_DENSE_COLUMNS = 64
+
+
+class SingularCovarianceError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "A component's covariance is singular: it holds too few distinct rows, or some "
+            "columns are constant or dependent in it. Raise reg_covar, or use fewer components."
+        )
+
+
+class Whitening(NamedTuple):
+    """Covariances in the forms that `Density` describes."""
+
+    log_determinants: Array  # (M or 1,)
+    scales: Array | None
+    projections: Array | None
+
+
+def inverse_root(matrices: Array) -> Array:
+    """L⁻¹ for each positive definite LLᵀ, by substitution on the whole stack at once."""
+    try:
+        lower = np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        raise SingularCovarianceError from None
+    reciprocals = 1 / np.einsum("mii->mi", lower)
+    lower *= -reciprocals[:, :, None]
+    inverse = np.zeros_like(lower)
+    np.einsum("mii->mi", inverse)[:] = reciprocals
+    for i in range(1, lower.shape[1]):
+        np.matmul(lower[:, i : i + 1, :i], inverse[:, :i, :i], out=inverse[:, i : i + 1, :i])
+    return inverse
+
+
+def _log_determinants(inverse_roots: Array) -> Array:
+    return -2 * np.log(np.einsum("mii->mi", inverse_roots)).sum(axis=1)
+
+
+def diagonal_matrices(diagonals: Array) -> Array:
+    return diagonals[..., None] * np.eye(diagonals.shape[-1])
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    variances: Array  # (M, d)
+
+    @property
+    def matrices(self) -> Array:
+        return diagonal_matrices(self.variances)
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        if not self.variances.min() > 0:
+            raise SingularCovarianceError
+        return Whitening(np.log(self.variances).sum(axis=1), 1 / np.sqrt(self.variances), None)
+
+
+@dataclass(frozen=True)
+class Full:
+    matrices: Array  # (M or 1, d, d)
+    inverse_roots: Array | None = None  # where they are known already
+
+    @property
+    def variances(self) -> Array:
+        return np.einsum("mii->mi", self.matrices)
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        roots = inverse_root(self.matrices) if self.inverse_roots is None else self.inverse_roots
+        return Whitening(_log_determinants(roots), None, roots)
+
+
+@dataclass(frozen=True)
+class Factored:
+    """Σ = WWᵀ + Ψ, in the paper's symbols: `loadings` is W, and `noise` the diagonal of Ψ."""
+
+    loadings: Array  # (M or 1, d, q)
+    noise: Array  # (M or 1, d)
+
+    @cached_property
+    def variances(self) -> Array:
+        return np.einsum("mdq,mdq->md", self.loadings, self.loadings) + self.noise
+
+    @property
+    def matrices(self) -> Array:
+        return self.loadings @ self.loadings.mT + diagonal_matrices(self.noise)
+
+    @cached_property
+    def _weighted_loadings(self) -> Array:
+        """WᵀΨ⁻¹."""
+        if not self.noise.min() > 0:
+            raise SingularCovarianceError
+        return self.loadings.mT / self.noise[:, None, :]
+
+    @cached_property
+    def _factor_precisions(self) -> Array:
+        return np.eye(self.loadings.shape[2]) + self._weighted_loadings @ self.loadings
+
+    @cached_property
+    def factor_covariances(self) -> Array:
+        """(M or 1, q, q): I − βW, the uncertainty of the factors once a row is seen."""
+        return np.linalg.inv(self._factor_precisions)
+
+    @cached_property
+    def regressions(self) -> Array:
+        """(M or 1, q, d): β = WᵀΣ⁻¹, which takes a deviation to its expected factors."""
+        return self.factor_covariances @ self._weighted_loadings
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        _, d, q = self.loadings.shape
+        # The Woodbury form subtracts two large sums when the factors dwarf the noise.
+        cancels = not (self.variances < 100 * self.noise).all()
+        if d <= MAX_DENSE_COLUMNS and (2 * q + 4 >= d or cancels):
+            return Full(self.matrices).whitening
+        roots = inverse_root(self._factor_precisions)
+        log_determinants = np.log(self.noise).sum(axis=1) + _log_determinants(roots)
+        return Whitening(log_determinants, 1 / np.sqrt(self.noise), roots @ self._weighted_loadings)
+
+
+Covariance: TypeAlias = Diagonal | Full | Factored

@@ -1,0 +1,102 @@
+"""Maximum likelihood by expectation and maximisation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kowairo.mixture.clustering import Codebook
+from kowairo.mixture.covariance import SingularCovarianceError
+from kowairo.mixture.density import Density
+from kowairo.mixture.estep import Rows, accumulate, uses_float32
+from kowairo.mixture.families import Family, GaussianFamily
+from kowairo.mixture.model import Mixture
+from kowairo.mixture.statistics import Moments, Statistics
+
+# A finer tolerance than this would measure float32's rounding, so it is worked in float64.
+_FLOAT32_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Fit:
+    mixture: Mixture
+    bounds: list[float]  # the mean log-likelihood before each update
+    converged: bool
+
+    @property
+    def bound(self) -> float:
+        return self.bounds[-1] if self.bounds else -np.inf
+
+
+def start(family: Family, book: Codebook, rows: Rows, rng: np.random.Generator) -> Mixture:
+    """A first model, fitted to the cells that a codebook divides the rows into."""
+    cells = book.density
+    moments = family.moments(cells.means)
+    if isinstance(family, GaussianFamily):
+        return _step(cells, rows, moments, family.update, hard=True, float32=True)[0]
+
+    statistics = accumulate(cells, rows, moments, hard=True)
+    mixture = family.guess(statistics, rng)
+    if moments.dense:
+        return family.update(statistics, mixture.covariance, cycles=10)
+    for _ in range(3):  # turn the random loadings to their cells before they may move any row
+        moments = family.moments(mixture.means, mixture.covariance)
+        statistics = accumulate(cells, rows, moments, hard=True, float32=True)
+        mixture = family.update(statistics, mixture.covariance)
+    return mixture
+
+
+def improve(
+    family: Family, mixture: Mixture, rows: Rows, *, float32: bool = False
+) -> tuple[Mixture, float]:
+    """One iteration: the next model, and the mean log-likelihood of the given one."""
+
+    def update(statistics: Statistics) -> Mixture:
+        return family.update(statistics, mixture.covariance)
+
+    moments = family.moments(mixture.means, mixture.covariance)
+    return _step(mixture.density, rows, moments, update, hard=False, float32=float32)
+
+
+def fit(
+    family: Family,
+    mixture: Mixture,
+    rows: Rows,
+    *,
+    max_iter: int,
+    tol: float,
+    bound: float = -np.inf,
+    report: Callable[[int, float], None] | None = None,
+) -> Fit:
+    """Iterate until the mean log-likelihood, `bound` at first, changes by less than `tol`."""
+    bounds: list[float] = []
+    for iteration in range(1, max_iter + 1):
+        previous = bound
+        mixture, bound = improve(family, mixture, rows, float32=not 0 < tol < _FLOAT32_TOLERANCE)
+        bounds.append(bound)
+        if report is not None:
+            report(iteration, bound - previous)
+        if abs(bound - previous) < tol:
+            return Fit(mixture, bounds, converged=True)
+    return Fit(mixture, bounds, converged=False)
+
+
+def _step(
+    density: Density,
+    rows: Rows,
+    moments: Moments,
+    update: Callable[[Statistics], Mixture],
+    *,
+    hard: bool,
+    float32: bool,
+) -> tuple[Mixture, float]:
+    """Accumulate and update, in float32 only if both the old model and the new one allow it."""
+    if float32 and uses_float32(density, len(rows)):
+        statistics = accumulate(density, rows, moments, hard=hard, float32=True)
+        try:
+            if (mixture := update(statistics)).density.fits_float32:
+                return mixture, statistics.log_likelihood / rows.total_weight
+        except SingularCovarianceError:
+            pass
+    statistics = accumulate(density, rows, moments, hard=hard)
+    return update(statistics), statistics.log_likelihood / rows.total_weight

@@ -1,0 +1,46 @@
+"""The parameters of a mixture."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.mixture.covariance import Covariance, Diagonal, Full
+from kowairo.mixture.density import Density
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """M Gaussians in d columns. In the paper's symbols, `weights` is c and `means` is μ."""
+
+    weights: Array  # (M,)
+    means: Array  # (M, d)
+    covariance: Covariance
+
+    @cached_property
+    def density(self) -> Density:
+        log_determinants, scales, projections = self.covariance.whitening
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(self.weights)
+        peaks = log_weights - (log_determinants + self.means.shape[1] * math.log(2 * math.pi)) / 2
+        return Density(peaks, self.means, self.covariance.variances, scales, projections)
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw n rows, grouped by component, and return them with their components."""
+        counts = rng.multinomial(n, self.weights / self.weights.sum())
+        parts = [self.means[m] + self._deviations(m, size, rng) for m, size in enumerate(counts)]
+        return np.concatenate(parts), np.repeat(np.arange(len(counts)), counts)
+
+    def _deviations(self, m: int, n: int, rng: np.random.Generator) -> Array:
+        def own(parameter: Array) -> Array:
+            return parameter[m % len(parameter)]
+
+        covariance, white = self.covariance, rng.standard_normal((n, self.means.shape[1]))
+        if isinstance(covariance, Diagonal):
+            return white * np.sqrt(own(covariance.variances))
+        if isinstance(covariance, Full):
+            return white @ np.linalg.cholesky(own(covariance.matrices)).T
+        factors = rng.standard_normal((n, covariance.loadings.shape[2]))
+        return factors @ own(covariance.loadings).T + white * np.sqrt(own(covariance.noise))

@@ -1,0 +1,91 @@
+"""The threads that kowairo works on."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from threading import Lock
+from typing import Any, TypeVar
+
+import numpy  # noqa: F401  (loads the BLAS library whose thread limit is followed)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool a process: threads do not survive a fork."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kowairo")
+
+
+class _Limit:
+    """How many `serial_blas` blocks are open, and what the first of them changed."""
+
+    lock = Lock()
+    depth = 0
+    threads = 1
+    limiter: Any = None
+
+
+def thread_count() -> int:
+    """As many threads as BLAS may use, so `OMP_NUM_THREADS` and threadpoolctl limit us too."""
+    if _Limit.depth:
+        return _Limit.threads
+    limits = [library.num_threads for library in _blas().lib_controllers]
+    return min(limits, default=os.cpu_count() or 1)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on the calling thread: its own threads would spin on the cores that ours need."""
+    with _Limit.lock:
+        if not _Limit.depth:
+            _Limit.threads = thread_count()
+            _Limit.limiter = _blas().limit(limits=1)
+        _Limit.depth += 1
+    try:
+        yield
+    finally:
+        with _Limit.lock:
+            _Limit.depth -= 1
+            if not _Limit.depth:
+                _Limit.limiter.restore_original_limits()
+
+
+def in_waves(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Map `work` over items of equal cost, `threads` at a time, the caller's being one of them."""
+    remaining = iter(items)
+    while wave := list(islice(remaining, threads)):
+        others = [_pool(os.getpid()).submit(work, item) for item in wave[1:]]
+        yield work(wave[0])
+        for other in others:
+            yield other.result()
+
+
+def pipelined(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Map `work` over items that are costly to produce, while the caller produces the next."""
+    if threads == 1:
+        yield from map(work, items)
+        return
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads - 1) as pool:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        for future in running:
+            yield future.result()
