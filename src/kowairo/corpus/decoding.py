@@ -88,7 +88,7 @@ def _decoded(file: IO[bytes]) -> Iterator[Chunk]:
     if not head:
         raise AudioError("the file is empty")
     options = _OPTIONS | ({"probesize": "32"} if head.startswith(_SELF_DESCRIBING) else {})
-    with av.open(file, "r", container_options=options, metadata_errors="ignore") as container:
+    with av.open(file, "r", container_options=options) as container:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
             raise AudioError("the file has no sound that can be decoded")
         stream = container.streams.audio[0]

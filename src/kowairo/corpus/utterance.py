@@ -44,6 +44,14 @@ class Utterance:
     end: float | None = None  # None is the end of the recording
     channel: int | None = None  # from 1; None mixes them
 
+    @property
+    def label(self) -> str:
+        """The id as printable text, with the time where that alone tells it from others."""
+        text = self.id.encode(errors="backslashreplace").decode()
+        if self.id == str(self.recording) and (self.start or self.end is not None):
+            return f"{text} at {self.start:g} s"
+        return text
+
     def __post_init__(self) -> None:
         if not 0 <= self.start < 1e9:
             raise ValueError(f"the start, {self.start:g} s, is no time in a recording")

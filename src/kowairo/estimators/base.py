@@ -115,7 +115,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def predict(self, X: Any) -> Array:
         """The most probable component of each row."""
         density, values = self._density(), check_table(self, X, reset=False)
-        return estep.labels(density, values, float32=values.dtype == np.float32)
+        return estep.best(density, values, float32=values.dtype == np.float32)[0]
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each component for each row, of shape (n_samples, n_components)."""

@@ -67,6 +67,12 @@ class Framing:
             out[first : first + n] = analyse(buffer[:n])
         return out
 
+    def centred(self, frames: Array) -> Array:
+        """Windowed frames as if each had had its mean removed first, in place."""
+        taper = _taper(self.window, self.length, frames.dtype)
+        frames[:, : self.length] -= frames.sum(axis=1, keepdims=True) * (taper / taper.sum())
+        return frames
+
     def _span(self, samples: Array, start: int, length: int, dtype: DTypeLike) -> Array:
         span = samples[start : start + length].astype(dtype)
         if not np.isfinite(span).all():

@@ -47,14 +47,20 @@ def log_mel(
     step: float = 0.010,
     window: str = "hamming",
     preemphasis: float = 0.97,
+    centre: bool = False,
 ) -> Array:
     """(T, n_filters): the natural log of the power in triangular filters on HTK's mel scale.
 
-    `low` and `high` are in Hz, and `length` and `step` in seconds.
+    `low` and `high` are in Hz, and `length` and `step` in seconds. `centre` removes each frame's
+    DC offset.
     """
     framing = Framing.of(rate, length, step, window, preemphasis)
     filters = _filterbank(rate, framing.fft_size, n_filters, low, high or rate / 2)
-    energies = framing.apply(lambda frames: power_spectra(frames) @ filters, samples, n_filters)
+
+    def analyse(frames: Array) -> Array:
+        return power_spectra(framing.centred(frames) if centre else frames) @ filters
+
+    energies = framing.apply(analyse, samples, n_filters)
     energies += ENERGY_FLOOR
     return np.log(energies, out=energies)
 

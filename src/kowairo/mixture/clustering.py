@@ -11,7 +11,7 @@ import numpy as np
 
 from kowairo.arrays import Array
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import Rows, accumulate, log_densities, not_finite
+from kowairo.mixture.estep import Rows, accumulate, best, not_finite
 from kowairo.mixture.statistics import Moments, Statistics
 
 _SAMPLE_ROWS = 4096  # or this many a component, if that is more
@@ -30,7 +30,7 @@ class Codebook:
         rows = Rows(rows.values[:_SCAN_ROWS])
         if not np.isfinite(centres).all():
             raise not_finite(rows.values)
-        scores = log_densities(cls(centres, 1.0).density, rows.values, hard=True)
+        _, scores = best(cls(centres, 1.0).density, rows.values)
         return _measured(centres, rows, -2 * scores)
 
     @cached_property
@@ -38,10 +38,10 @@ class Codebook:
         variances = np.full((1, self.centres.shape[1]), self.distortion)
         return Density(np.zeros(len(self.centres)), self.centres, variances, variances**-0.5, None)
 
-    def errors(self, rows: Rows) -> Array:
-        """(n,): each row's squared distance to its nearest centre."""
-        scores = log_densities(self.density, rows.values, hard=True, float32=True)
-        return -2 * self.distortion * scores
+    def nearest(self, rows: Rows) -> tuple[Array, Array]:
+        """(n,) twice: each row's nearest centre, and its squared distance to it."""
+        cells, scores = best(self.density, rows.values, float32=True)
+        return cells, -2 * self.distortion * scores
 
     def cells(self, rows: Rows) -> Statistics:
         moments = Moments(self.centres)
@@ -133,13 +133,19 @@ def _uniform_sample(rows: Rows, m: int, rng: np.random.Generator) -> Rows:
 
 
 def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.Generator) -> Rows:
-    """A weighted sample of the pilot's size that favours far rows, so rare clusters are in it."""
+    """A weighted sample of the pilot's size with the rare clusters in it.
+
+    It favours rows that are far from the pilot's centres, and rows whose centre has few others.
+    """
     typical = book.distortion * rows.values.shape[1]
+    sizes = np.bincount(book.nearest(pilot)[0], minlength=len(book.centres))
+    rarities = (1 + sizes.mean() / np.maximum(sizes, 1)) / 2
     rate = len(pilot) / rows.total_weight / 2
     parts = []
     for start in range(0, len(rows), _SCAN_ROWS):
         block = rows[start : start + _SCAN_ROWS]
-        chances = np.minimum(_weighted(block, rate * (1 + book.errors(block) / typical)), 1)
+        cells, errors = book.nearest(block)
+        chances = np.minimum(_weighted(block, rate * (rarities[cells] + errors / typical)), 1)
         kept = np.flatnonzero(rng.random(len(block)) < chances)
         parts.append((block.values[kept], _weighted(block[kept], 1 / chances[kept])))
     return Rows(*map(np.concatenate, zip(*parts, strict=True))).native()
@@ -161,7 +167,7 @@ def _grown(
     """Add rows as centres, in growing batches drawn by squared error."""
     errors, newest = np.full(len(rows), np.inf), book
     while (missing := size - len(book.centres)) > 0:
-        errors = np.minimum(errors, newest.errors(rows))
+        errors = np.minimum(errors, newest.nearest(rows)[1])
         batch = min(missing, max(1, int(len(book.centres) * (growth - 1))))
         drawn = rows.values[_draw(_weighted(rows, errors), batch, rng)].astype(np.float64)
         newest = _measured(drawn, rows, errors)

@@ -77,20 +77,18 @@ def accumulate(
     return statistics
 
 
-def log_densities(
-    density: Density, values: Array, *, hard: bool = False, float32: bool = False
-) -> Array:
-    """(n,): the log-density of each row or, if `hard`, its best component's share of it."""
+def log_densities(density: Density, values: Array, *, float32: bool = False) -> Array:
+    """(n,): the log-density of each row."""
     out = Outputs(log_densities=np.empty(len(values)))
-    _pass(density, Rows(values), None, out, hard, float32)
+    _pass(density, Rows(values), None, out, False, float32)
     return out.log_densities
 
 
-def labels(density: Density, values: Array, *, float32: bool = False) -> Array:
-    """(n,): the most probable component of each row."""
-    out = Outputs(labels=np.empty(len(values), np.int64))
+def best(density: Density, values: Array, *, float32: bool = False) -> tuple[Array, Array]:
+    """(n,) twice: the most probable component of each row, and log(its weight · its density)."""
+    out = Outputs(np.empty(len(values)), np.empty(len(values), np.int64))
     _pass(density, Rows(values), None, out, True, float32)
-    return out.labels
+    return out.labels, out.log_densities
 
 
 def posteriors(density: Density, values: Array, *, float32: bool = False) -> Array:

@@ -175,3 +175,13 @@ class FactorFamily:
 
 
 Family: TypeAlias = GaussianFamily | FactorFamily
+
+
+def family_named(structure: str, n_factors: int, floor: float | Array) -> Family:
+    """The family for a kind of Gaussian, a tie, or one of pgmm's codes."""
+    if structure in GAUSSIAN_KINDS:
+        return GaussianFamily(structure, floor)
+    if TIES.get(structure, structure) not in FACTOR_CODES:
+        known = ", ".join([*TIES, *GAUSSIAN_KINDS, *FACTOR_CODES])
+        raise ValueError(f"There is no structure {structure!r}. The structures are {known}.")
+    return FactorFamily(TIES.get(structure, structure), n_factors, floor)

@@ -1,0 +1,183 @@
+"""Scoring many models that were adapted from one background, in NumPy alone.
+
+Such models keep the background's components, so its posteriors serve them all. A sequence is then
+summed up once, as the mean of φ = [1, δ, δδᵀ] in each component, and its log-likelihood ratio
+under any model is a dot product with that model's natural parameters.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.mixture.model import Mixture
+from kowairo.mixture.statistics import Statistics
+
+_NEGLIGIBLE = 0.01  # a posterior below this is left out
+
+
+@cache
+def _upper(size: int) -> tuple[Array, Array]:
+    """Flat indices that take a symmetric matrix to its upper triangle, and back."""
+    rows, columns = np.triu_indices(size)
+    back = np.empty((size, size), np.intp)
+    back[rows, columns] = back[columns, rows] = np.arange(len(rows))
+    return rows * size + columns, back
+
+
+@dataclass(frozen=True, eq=False)
+class Aligner:
+    """A background mixture, and the offsets that a channel may add to every row of a sequence.
+
+    `offsets` is the (k, k) prior covariance of an offset in the first k columns, scaled so that
+    its inverse weighs against the precision of one row.
+    """
+
+    background: Mixture
+    offsets: Array
+
+    def moments(self, rows: Array) -> Array:
+        """(M, d + 1, d + 1): the sum of [1, δ][1, δ]ᵀ about each mean. These add up.
+
+        A row counts as it would for Student's t with one degree of freedom: the further it lies
+        from its component, the less. So a cough or a click cannot outweigh the rest.
+        """
+        m, d = self.background.means.shape
+        distances = self._distances(rows)
+        scores = self.background.density.peaks.astype(np.float32) - distances / 2
+        chosen = np.arange(len(rows)), scores.argmax(axis=1)
+        posteriors = np.exp(scores - scores[chosen][:, None])
+        posteriors /= posteriors.sum(axis=1, keepdims=True)
+        trust = (1 + d) / (1 + np.maximum(distances[chosen], d / 4))
+
+        components, members = np.nonzero(posteriors.T > _NEGLIGIBLE)
+        terms = np.ones((len(members), d + 1), np.float32)
+        np.subtract(rows[members], self._means[components], out=terms[:, 1:])
+        terms *= np.sqrt(posteriors[members, components] * trust[members])[:, None]
+        moments = np.empty((m, d + 1, d + 1), np.float32)
+        ends = np.searchsorted(components, np.arange(m + 1))
+        for total, start, end in zip(moments, ends, ends[1:], strict=False):
+            np.matmul(terms[start:end].T, terms[start:end], out=total)
+        return moments
+
+    def statistics(self, moments: Array) -> Statistics:
+        moments = moments.astype(np.float64)
+        products = moments[:, 1:, 1:]
+        squares = np.einsum("mii->mi", products)
+        means = self.background.means
+        return Statistics(means, moments[:, 0, 0], moments[:, 0, 1:], squares, products)
+
+    @property
+    def n_coefficients(self) -> int:
+        m, d = self.background.means.shape
+        return m * (d + 1) * (d + 2) // 2
+
+    def coefficients(self, model: Mixture) -> Array:
+        """(M, (d + 1)(d + 2) / 2): the upper triangles of the log-likelihood ratio's forms."""
+        forms = self._forms(model) - self._background_forms
+        return forms.reshape(len(forms), -1)[:, _upper(forms.shape[1])[0]]
+
+    def bank(self, coefficients: Array) -> "Bank":
+        """The models whose `coefficients` are flattened and stacked, ready to be scored."""
+        (m, d), k = self.background.means.shape, len(self.offsets)
+        places = _upper(d + 1)[1][1 : k + 1, None] + self.n_coefficients // m * np.arange(m)[:, None]
+        slopes = coefficients.take(places.ravel(), axis=1)
+        return Bank(coefficients, slopes.reshape(-1, m * (d + 1)))
+
+    def expand(self, sequences: Sequence[Array]) -> "Expansion":
+        """What scoring needs of several sequences' `moments`, whatever the models."""
+        (m, d), k = self.background.means.shape, len(self.offsets)
+        packed = _upper(d + 1)[0]
+        means = np.empty((len(sequences), m, len(packed)), np.float32)
+        for moments, mean in zip(sequences, means, strict=True):
+            np.multiply(moments.reshape(m, -1).take(packed, axis=1), 1 / moments[:, 0, 0].sum(), mean)
+        firsts = means[:, :, : d + 1].copy()
+        means *= 2 - np.eye(d + 1, dtype=np.float32).ravel()[packed]  # the lower triangle's share
+
+        forms = -2 * self._background_forms[:, 1 : k + 1]
+        curvatures = np.tensordot(firsts[:, :, 0], forms[:, :, 1 : k + 1], axes=1)
+        freedoms = np.linalg.inv(curvatures + np.linalg.inv(self.offsets)).astype(np.float32)
+        slopes = np.tensordot(firsts, forms, axes=((1, 2), (0, 2))).astype(np.float32)
+        return Expansion(means.reshape(len(means), -1), firsts.reshape(len(means), -1), slopes, freedoms)
+
+    def _forms(self, model: Mixture) -> Array:
+        """(M, d + 1, d + 1): K such that log(weight · density) = [1, δ]ᵀ K [1, δ]."""
+        matrices, moves = model.covariance.matrices, model.means - self.background.means
+        precisions = np.linalg.inv(matrices)
+        pulls = np.einsum("mij,mj->mi", precisions, moves)
+        roots = np.einsum("mii->mi", np.linalg.cholesky(matrices))
+        forms = np.empty((len(moves), moves.shape[1] + 1, moves.shape[1] + 1))
+        forms[:, 0, 0] = np.log(model.weights) - np.log(roots).sum(1) - (pulls * moves).sum(1) / 2
+        forms[:, 0, 1:] = forms[:, 1:, 0] = pulls / 2
+        forms[:, 1:, 1:] = -precisions / 2
+        return forms
+
+    @cached_property
+    def _background_forms(self) -> Array:
+        return self._forms(self.background)
+
+    @cached_property
+    def _means(self) -> Array:
+        return self.background.means.astype(np.float32)
+
+    @cached_property
+    def _maps(self) -> tuple[Array, ...]:
+        """The background's `Density`, as products with x and x² that serve every component."""
+        density = self.background.density
+        means, projections = density.means, density.projections
+        assert projections is not None
+        precisions = np.zeros_like(means) + (0 if density.scales is None else density.scales**2)
+        maps = (
+            projections.reshape(-1, means.shape[1]).T,
+            (projections @ means[:, :, None]).ravel(),
+            np.vstack([precisions.T, -2 * (precisions * means).T]),
+            (precisions * means**2).sum(axis=1),
+        )
+        return tuple(np.ascontiguousarray(part, np.float32) for part in maps)
+
+    def _distances(self, rows: Array) -> Array:
+        """(n, M): squared Mahalanobis distances."""
+        projections, centres, diagonal, constants = self._maps
+        projected = rows @ projections
+        projected -= centres
+        projected = projected.reshape(len(rows), len(constants), -1)
+        lengths = np.einsum("nmk,nmk->nm", projected, projected)
+        if self.background.density.scales is None:
+            return lengths
+        return np.hstack([rows * rows, rows]) @ diagonal + constants - lengths
+
+
+@dataclass(frozen=True)
+class Bank:
+    """S models."""
+
+    coefficients: Array  # (S, M·(d + 1)(d + 2) / 2)
+    slopes: Array  # (S·k, M·(d + 1)): the rows of each K that an offset meets
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """C sequences."""
+
+    means: Array  # (C, M·(d + 1)(d + 2) / 2): the mean of φ
+    firsts: Array  # (C, M·(d + 1)): its part that is [1, δ]
+    slopes: Array  # (C, k): g, the gradient of the background's log-likelihood in the offset
+    freedoms: Array  # (C, k, k): H⁻¹, for the curvature H of the background and the prior
+
+    @property
+    def offsets(self) -> Array:
+        """(C, k): what the background takes each sequence's offset to be."""
+        return (self.freedoms @ self.slopes[:, :, None])[:, :, 0]
+
+    def ratios(self, bank: Bank) -> Array:
+        """(C, S): the mean log-likelihood ratio of each model to the background.
+
+        Each model, and the background, is first given the offset that suits it best. That gains
+        ½gᵀH⁻¹g, by one Newton step.
+        """
+        own = self.slopes[:, None]
+        slopes = own - 2 * (self.firsts @ bank.slopes.T).reshape(len(own), -1, own.shape[2])
+        gains = np.vecdot(slopes @ self.freedoms, slopes) - np.vecdot(own @ self.freedoms, own)
+        return self.means @ bank.coefficients.T + gains / 2

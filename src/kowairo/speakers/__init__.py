@@ -1,0 +1,7 @@
+"""Speaker libraries: learning voices from recordings, and naming them in others."""
+
+from kowairo.speakers.library import SpeakerLibrary
+from kowairo.speakers.paper import PaperRecipe
+from kowairo.speakers.results import Candidate, Enrolment, Identification, Speaker
+
+__all__ = ["Candidate", "Enrolment", "Identification", "PaperRecipe", "Speaker", "SpeakerLibrary"]

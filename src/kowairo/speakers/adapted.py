@@ -1,0 +1,103 @@
+"""The default recipe: each voice is a background mixture of factor analyzers, adapted by MAP."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.mixture import prior
+from kowairo.mixture.aligned import Aligner, Bank
+from kowairo.mixture.covariance import Factored
+from kowairo.mixture.model import Mixture
+from kowairo.speakers import views
+from kowairo.speakers.recipe import Features, Summary
+from kowairo.speakers.views import View
+
+PARAMETERS = ("weights", "means", "loadings", "noise", "offsets")
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptedBand:
+    """A `Band` with a background for each view. Its ratios are the means of theirs."""
+
+    name: str
+    views: list[View]
+    aligners: list[Aligner]
+    mean_relevance: float
+    covariance_relevance: float
+
+    def rows(self, values: Array) -> Array:
+        return np.hstack(views.rows_of(self.views, values))
+
+    def summarise(self, rows: Array) -> Summary:
+        parts = np.hsplit(rows, np.cumsum([view.width for view in self.views[:-1]], dtype=int))
+        return tuple(
+            aligner.moments(part) for aligner, part in zip(self.aligners, parts, strict=True)
+        )
+
+    def pool(self, summaries: Sequence[Summary]) -> Summary:
+        return tuple(sum(parts[1:], parts[0]) for parts in zip(*summaries, strict=True))
+
+    def mixtures(self, summary: Summary) -> list[Mixture]:
+        """The adapted mixture of each view."""
+        relevances = self.mean_relevance, self.covariance_relevance
+        return [
+            prior.adapt(aligner.background, aligner.statistics(moments), *relevances)
+            for aligner, moments in zip(self.aligners, summary, strict=True)
+        ]
+
+    def model(self, mixtures: Sequence[Mixture]) -> Array:
+        """Every view's coefficients, end to end. Half precision moves a ratio by about 0.001."""
+        pairs = zip(self.aligners, mixtures, strict=True)
+        return np.concatenate([a.coefficients(m).ravel() for a, m in pairs], dtype=np.float16)
+
+    def train(self, summary: Summary) -> Array:
+        return self.model(self.mixtures(summary))
+
+    def bank(self, models: Sequence[Array]) -> list[Bank]:
+        ends = np.cumsum([0] + [aligner.n_coefficients for aligner in self.aligners])
+        return [
+            aligner.bank(np.stack([model[start:end] for model in models], dtype=np.float32))
+            for aligner, start, end in zip(self.aligners, ends, ends[1:], strict=False)
+        ]
+
+    def ratios(self, summaries: Sequence[Summary], banks: Iterable[list[Bank]]) -> Array:
+        by_view = zip(self.aligners, zip(*summaries, strict=True), strict=True)
+        expansions = [aligner.expand(moments) for aligner, moments in by_view]
+        blocks = [[e.ratios(b) for e, b in zip(expansions, bank, strict=True)] for bank in banks]
+        return np.hstack([np.mean(block, axis=0) for block in blocks])
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptedRecipe:
+    """A `Recipe`. Its arrays are named band/view/parameter, as in "wide/0/means"."""
+
+    settings: dict[str, Any]
+    arrays: dict[str, Array]
+    rate = views.RATE
+
+    @cached_property
+    def bands(self) -> list[AdaptedBand]:
+        return [
+            AdaptedBand(
+                name,
+                [View(**view) for view in band],
+                [_aligner(self.arrays, f"{name}/{i}") for i in range(len(band))],
+                self.settings["mean_relevance"],
+                self.settings["covariance_relevance"],
+            )
+            for name, band in self.settings["bands"].items()
+        ]
+
+    def analyse(self, samples: Array) -> Features | None:
+        return views.analyse(samples)
+
+
+def _aligner(arrays: Mapping[str, Array], prefix: str) -> Aligner:
+    weights, means, loadings, noise, offsets = (
+        arrays[f"{prefix}/{name}"].astype(np.float64) for name in PARAMETERS
+    )
+    return Aligner(Mixture(weights, means, Factored(loadings, noise)), offsets)

@@ -1,0 +1,3 @@
+class Adviser:
+    def __init__(self, store, recipe): pass
+    def review(self, voice, bands, new): return b"", []

@@ -1,0 +1,80 @@
+"""Enrolling: stage the clips, learn each voice, and make them all visible at once."""
+
+from collections.abc import Sequence
+
+from kowairo.corpus import Utterance
+from kowairo.features.speech import FRAME_RATE
+from kowairo.progress import Progress
+from kowairo.speakers.advice import Adviser
+from kowairo.speakers.database import ConflictError
+from kowairo.speakers.learning import LEAST_SECONDS, Learned, frames_by_band, learn
+from kowairo.speakers.recipe import Recipe
+from kowairo.speakers.results import Enrolment, Speaker
+from kowairo.speakers.staging import stage_clips
+from kowairo.speakers.store import Change, Clip, Store, Voice
+from kowairo.threads import in_waves, serial_blas, thread_count
+
+_ATTEMPTS = 5
+
+
+def enroll(
+    store: Store, recipe: Recipe, utterances: Sequence[Utterance], progress: Progress
+) -> Enrolment:
+    """No lock is held while it works. If another writer gets in first, it redoes what it must."""
+    with serial_blas():
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return _attempt(store, recipe, utterances, progress)
+            except ConflictError:
+                continue
+        return _attempt(store, recipe, utterances, progress)
+
+
+def speaker_of(voice: Voice, recipe: Recipe) -> Speaker:
+    return Speaker(
+        voice.speaker, voice.clips, voice.frames / FRAME_RATE, recipe.bands[voice.band].name
+    )
+
+
+def _attempt(
+    store: Store, recipe: Recipe, utterances: Sequence[Utterance], progress: Progress
+) -> Enrolment:
+    report = Enrolment()
+    staged = stage_clips(store, recipe, utterances, report, progress)
+    old = {speaker: store.clips_of(speaker) for speaker in staged}
+
+    def work(speaker: str) -> tuple[Voice, dict[int, Learned]]:
+        return _voice(store, recipe, speaker, old[speaker] + staged[speaker])
+
+    adviser, changes = Adviser(store, recipe), []
+    pending = [speaker for speaker in staged if staged[speaker] or not old[speaker]]
+    for done, (voice, bands) in enumerate(in_waves(work, pending, thread_count())):
+        progress("Learning voices", done, len(pending))
+        speaker = voice.speaker
+        if not bands:
+            heard = voice.frames / FRAME_RATE
+            cause = f"heard {heard:.1f} s of speech, and at least {LEAST_SECONDS:g} s are needed"
+            report.failures.append((speaker, cause))
+            continue
+        sketch, notes = adviser.review(voice, bands, staged[speaker])
+        report.notes.extend(notes)
+        key = store.stage_voice(voice, sketch, {i: band.model for i, band in bands.items()})
+        changes.append(Change(key, speaker, *([c.id for c in s[speaker]] for s in (old, staged))))
+
+    if changes and store.setting("refinement"):
+        report.notes.append("The library's refinement is dropped. Refine it again if you want it.")
+    store.publish(changes, staged)
+    report.speakers.extend(speaker_of(v, recipe) for v in store.voices() if v.speaker in staged)
+    return report
+
+
+def _voice(
+    store: Store, recipe: Recipe, speaker: str, clips: list[Clip]
+) -> tuple[Voice, dict[int, Learned]]:
+    """A voice in each band that has enough of it: the least speech, and a fair share of it all."""
+    clips = sorted(clips, key=lambda clip: clip.hash or b"")  # the order given must not matter
+    frames = frames_by_band(store, clips, len(recipe.bands))
+    enough = frames >= max(LEAST_SECONDS * FRAME_RATE, min(frames[-1] / 3, 20 * FRAME_RATE))
+    bands = {i: learn(store, clips, band, i) for i, band in enumerate(recipe.bands) if enough[i]}
+    expected = [bands[i].expected if i in bands else None for i in range(len(enough))]
+    return Voice(speaker, len(clips), int(frames[-1]), expected), bands

@@ -1,0 +1,2 @@
+class Judge:
+    def __init__(s,scorer,strangers): s.scorer=scorer

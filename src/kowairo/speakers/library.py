@@ -1,0 +1,186 @@
+"""A library of voices, as Python programs use it."""
+
+import warnings
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from kowairo.corpus import Source, Utterance, read_source
+from kowairo.errors import AudioError, LibraryError, UsageError
+from kowairo.progress import Progress, silent
+from kowairo.speakers import enrolment
+from kowairo.speakers.calibration import STRANGERS
+from kowairo.speakers.judge import Judge
+from kowairo.speakers.names import clean_name, labelled
+from kowairo.speakers.recipe import Recipe
+from kowairo.speakers.recipes import describe, recipe_named, recorded_recipe, same_recipe
+from kowairo.speakers.results import Enrolment, Identification, Speaker
+from kowairo.speakers.scoring import Scorer
+from kowairo.speakers.store import Store
+
+
+class SpeakerLibrary:
+    """Voices under their names, in one file.
+
+    Wherever a method takes a `source`, that is anything that `kowairo.corpus.read_source` reads:
+    a path, an array with its `sample_rate`, or a list of these.
+
+    Parameters
+    ----------
+    path
+        The file, which is made at the first enrolment. With none, the library lives in memory.
+    recipe
+        "default", "paper" or a `PaperRecipe`, for a new library. An existing one keeps its own,
+        and refuses another.
+    """
+
+    def __init__(
+        self, path: str | PathLike[str] | None = None, recipe: str | Recipe | None = None
+    ) -> None:
+        self._store = Store(None if path is None else Path(path))
+        self._wanted = recipe
+        self._recipe: Recipe | None = None
+        self._scorer: tuple[object, Scorer] | None = None
+        try:
+            self.recipe  # noqa: B018  (what cannot be used is refused now)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    @property
+    def recipe(self) -> Recipe:
+        if self._recipe is not None:
+            return self._recipe
+        wanted = recipe_named(self._wanted) if isinstance(self._wanted, str) else self._wanted
+        if not self._store.exists():
+            return wanted or recipe_named("default")
+        own = recorded_recipe(self._store.setting("recipe"), self._store.arrays())
+        if wanted is not None and not (
+            self._wanted == own.settings["name"] or same_recipe(wanted, own)
+        ):
+            raise LibraryError(
+                f"{self._store}: it was made with {describe(own)}, and its voices cannot be "
+                "compared with those of another. Leave out the recipe, or start a new library."
+            )
+        self._recipe = own
+        return own
+
+    def enroll(self, name: str, source: Source, *, sample_rate: int | None = None) -> Speaker:
+        """Learn a voice, or more of it. Clips that cannot be used, and advice, are warnings.
+
+        Raises `AudioError` if nothing came of it, such as when there is too little speech.
+        """
+        utterances = read_source(source, sample_rate=sample_rate)
+        report = self.enroll_all(utterances, speaker=name)
+        failures = [f"{what}: {cause}" for what, cause in report.failures]
+        if not report.speakers or len(failures) == len(utterances):
+            raise AudioError("; ".join(failures + report.notes))
+        for message in failures + report.notes:
+            warnings.warn(message, stacklevel=2)
+        return report.speakers[0]
+
+    def enroll_all(
+        self,
+        source: Source,
+        *,
+        speaker: str | None = None,
+        sample_rate: int | None = None,
+        progress: Progress = silent,
+    ) -> Enrolment:
+        """Learn the voices of a source that names its speakers, or all of it as one `speaker`."""
+        utterances = labelled(read_source(source, sample_rate=sample_rate), speaker)
+        if not self._store.exists():
+            self._store.create(self.recipe.settings, self.recipe.arrays)
+        return enrolment.enroll(self._store, self.recipe, utterances, progress)
+
+    def identify(
+        self,
+        clip: Source,
+        *,
+        sample_rate: int | None = None,
+        closed_set: bool = False,
+        strangers: float = STRANGERS,
+        top: int = 3,
+    ) -> Identification:
+        """Who speaks in one clip. Raises `AudioError` if it cannot be read, or has no speech.
+
+        Parameters
+        ----------
+        closed_set
+            Always name the likeliest speaker, in place of None for a voice that is unknown.
+        strangers
+            The share of strangers that may be given a name.
+        top
+            The number of candidates to list.
+        """
+        source = _one(clip, sample_rate)
+        return _only(self.identify_all(source, closed_set=closed_set, strangers=strangers, top=top))
+
+    def identify_all(
+        self,
+        source: Source,
+        *,
+        sample_rate: int | None = None,
+        closed_set: bool = False,
+        strangers: float = STRANGERS,
+        top: int = 3,
+        progress: Progress = silent,
+    ) -> Iterator[Identification]:
+        """`identify` for each clip of a source, in order. One that fails has an `error`."""
+        judge = self.judge(strangers)
+        if top < 1:
+            raise UsageError(f"The number of candidates must be at least 1, not {top}.")
+        weighed = judge.scorer.weigh(read_source(source, sample_rate=sample_rate), progress)
+        return (judge.identify(*pair, closed_set=closed_set, top=top) for pair in weighed)
+
+    def speakers(self) -> list[Speaker]:
+        """Everybody who is enrolled, by name."""
+        voices = self._store.voices() if self._store.exists() else []
+        return [enrolment.speaker_of(voice, self.recipe) for voice in voices]
+
+    def remove(self, *names: str) -> None:
+        """Erase speakers, all or none. Nothing of them is left in the file."""
+        self._existing().remove(dict.fromkeys(map(clean_name, names)))
+
+    def rename(self, old: str, new: str) -> None:
+        self._existing().rename(clean_name(old), clean_name(new))
+
+    def judge(self, strangers: float = STRANGERS) -> Judge:
+        """The library's voices as they are now, and its rule for naming them."""
+        version = self._existing().version()
+        if self._scorer is None or self._scorer[0] != version:
+            self._scorer = version, Scorer(self._store, self.recipe)
+        return Judge(self._scorer[1], strangers)
+
+    def _existing(self) -> Store:
+        if not self._store.exists():
+            cause = "there is no such library" if self._store.path else "nobody is enrolled in it"
+            raise LibraryError(f"{self._store}: {cause}")
+        return self._store
+
+
+def _one(clip: Source, sample_rate: int | None) -> list[Utterance]:
+    utterances = read_source(clip, sample_rate=sample_rate)
+    if len(utterances) != 1:
+        raise UsageError(
+            f"Expected one clip, and found {len(utterances)}. "
+            "The methods that end in _all take any number."
+        )
+    return utterances
+
+
+def _only(results: Iterator[Identification]) -> Identification:
+    (result,) = results
+    if result.error:
+        raise AudioError(f"{result.id}: {result.error}")
+    return result

@@ -1,0 +1,44 @@
+"""What a speaker library answers."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Speaker:
+    name: str
+    clips: int
+    seconds: float  # of speech
+    band: str  # the widest in which there is enough of it
+
+
+@dataclass(frozen=True)
+class Candidate:
+    speaker: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Identification:
+    """Who speaks in one clip.
+
+    `score` is the share of strangers who would fit the library less well than this clip fits its
+    best candidate. `speaker` is None if the voice is unknown, or if there is an `error`.
+    """
+
+    id: str
+    speaker: str | None = None
+    score: float | None = None
+    candidates: list[Candidate] = field(default_factory=list)
+    seconds: float = 0.0  # of speech
+    start: float = 0.0
+    end: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """What came of enrolling."""
+
+    speakers: list[Speaker] = field(default_factory=list)  # those of the source, as they now are
+    failures: list[tuple[str, str]] = field(default_factory=list)  # a clip or name, and the cause
+    notes: list[str] = field(default_factory=list)  # nothing is lost, but somebody should look

@@ -1,0 +1,138 @@
+"""The first half of enrolling: hear each clip, and stage its features in the library."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.corpus import Piece, Utterance
+from kowairo.progress import Progress
+from kowairo.speakers.hearing import NO_SPEECH, hear
+from kowairo.speakers.recipe import Features, Recipe
+from kowairo.speakers.results import Enrolment
+from kowairo.speakers.store import Clip, Store
+
+_SECONDS_BETWEEN_WRITES = 1.0
+_CLIPPED_SHARE = 0.005
+
+
+@dataclass
+class _Draft:
+    """A clip whose pieces are still coming."""
+
+    clip: Clip
+    digest: Any = field(default_factory=hashlib.sha256)
+    pieces: int = 0
+    clipped: float = 0.0
+
+
+def stage_clips(
+    store: Store,
+    recipe: Recipe,
+    utterances: Sequence[Utterance],
+    report: Enrolment,
+    progress: Progress,
+) -> dict[str, list[Clip]]:
+    """Each speaker's new clips. Those that an interrupted run has staged are not heard again."""
+    clips: dict[int, Clip] = {}
+    unheard: dict[int, Clip] = {}
+    with store.reading():
+        for i, utterance in enumerate(utterances):
+            assert utterance.speaker is not None
+            origin = _origin(utterance)
+            known = store.clips_from(origin) if origin else []
+            if usable := [c for c in known if c.enrolled or c.speaker == utterance.speaker]:
+                clips[i] = usable[0]
+            else:
+                key = time.time_ns() + secrets.randbits(16)  # rising keys keep the tables compact
+                unheard[i] = Clip(key, utterance.speaker, False, utterance.label, origin, None)
+
+    indices = list(unheard)
+    drafts = {n: _Draft(clip) for n, clip in enumerate(unheard.values())}
+    for n, clip in _hear(store, recipe, [utterances[i] for i in indices], drafts, report, progress):
+        clips[indices[n]] = clip
+
+    new: dict[str, list[Clip]] = {str(utterance.speaker): [] for utterance in utterances}
+    first: dict[bytes, Clip] = {}
+    with store.reading():
+        for i, clip in sorted(clips.items()):
+            assert clip.hash is not None
+            if twin := first.get(clip.hash) or store.clip_with(clip.hash):
+                report.notes.append(_duplicate(utterances[i], twin))
+            else:
+                first[clip.hash] = clip
+                new[clip.speaker].append(clip)
+    return new
+
+
+def _hear(
+    store: Store,
+    recipe: Recipe,
+    utterances: Sequence[Utterance],
+    drafts: dict[int, _Draft],
+    report: Enrolment,
+    progress: Progress,
+) -> list[tuple[int, Clip]]:
+    def work(piece: Piece) -> tuple[Features | None, float]:
+        features = None if piece.error else recipe.analyse(piece.samples)
+        return features, _clipped_share(piece.samples) if features else 0.0
+
+    heard, waiting, written = [], list[tuple[Clip, int, Features | None]](), time.monotonic()
+    for piece, (features, clipped) in hear(utterances, recipe.rate, work, progress):
+        draft = drafts[piece.index]
+        draft.digest.update(piece.samples)
+        draft.clipped = max(draft.clipped, clipped)
+        if piece.error or (piece.last and not features and not draft.pieces):
+            report.failures.append((draft.clip.label, piece.error or NO_SPEECH))
+            continue
+        if piece.last:
+            draft.clip = draft.clip._replace(hash=draft.digest.digest())
+            heard.append((piece.index, draft.clip))
+            if draft.clipped > _CLIPPED_SHARE:
+                report.notes.append(
+                    f"{draft.clip.label}: {draft.clipped:.1%} of the samples are clipped. "
+                    "Record at a lower level if you can."
+                )
+        if features or piece.last:
+            waiting.append((draft.clip, draft.pieces, features))
+            draft.pieces += 1
+        if time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
+            store.stage_pieces(waiting)
+            waiting, written = [], time.monotonic()
+    store.stage_pieces(waiting)
+    return heard
+
+
+def _origin(utterance: Utterance) -> bytes | None:
+    """What stays the same for as long as the utterance's audio does, if it comes from a file."""
+    if not isinstance(utterance.recording, Path):
+        return None
+    try:
+        file = utterance.recording.stat()
+    except (OSError, ValueError):
+        return None  # decoding will name the cause
+    marks = utterance.recording.absolute(), file.st_size, file.st_mtime_ns, file.st_ctime_ns
+    span = utterance.start, utterance.end, utterance.channel
+    return hashlib.sha256(repr((*marks, *span)).encode()).digest()
+
+
+def _clipped_share(samples: Array) -> float:
+    sizes = np.abs(samples)
+    return np.count_nonzero(sizes > 0.98 * min(sizes.max(), 1)) / len(sizes)
+
+
+def _duplicate(utterance: Utterance, twin: Clip) -> str:
+    if twin.speaker != utterance.speaker:
+        return (
+            f"{utterance.label}, given for {utterance.speaker}, is the same audio as {twin.label}, "
+            f"of {twin.speaker}. It counts once, for {twin.speaker}."
+        )
+    if twin.label == utterance.label:
+        return f"{twin.label} is enrolled for {twin.speaker} already. It counts once."
+    return f"{utterance.label} is the same audio as {twin.label}, of {twin.speaker}. It counts once."

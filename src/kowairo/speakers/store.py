@@ -1,0 +1,195 @@
+"""Clips, voices and settings as rows of a library's database. All the SQL is here."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+from kowairo.arrays import Array
+from kowairo.errors import LibraryError
+from kowairo.speakers.database import ConflictError, Database, from_blob, to_blob
+from kowairo.speakers.recipe import Features
+
+
+class Clip(NamedTuple):
+    id: int
+    speaker: str
+    enrolled: bool
+    label: str  # for messages
+    origin: bytes | None  # a digest of its file's path, size and time, which saves decoding again
+    hash: bytes | None  # of its samples; None until all of them have been heard
+
+
+@dataclass(frozen=True)
+class Voice:
+    """A speaker, all but the models."""
+
+    speaker: str
+    clips: int
+    frames: int
+    expected: list[float | None]  # by band, the ratio of held-out speech; None if it has no model
+
+    @property
+    def band(self) -> int:
+        """The widest that it has a model in."""
+        return self.expected.count(None)
+
+
+class Change(NamedTuple):
+    """A staged voice, and the clips that it was trained on."""
+
+    voice: int
+    speaker: str
+    old: list[int]
+    new: list[int]
+
+
+class Store(Database):
+    # Settings
+
+    def setting(self, name: str) -> Any:
+        rows = self._select("SELECT value FROM settings WHERE name = ?", name)
+        return json.loads(rows[0][0]) if rows else None
+
+    def put_setting(self, name: str, value: Any) -> None:
+        with self.writing() as sql:
+            sql.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+
+    def arrays(self) -> dict[str, Array]:
+        with self.reading() as sql:
+            return {name: from_blob(blob) for name, blob in sql.execute("SELECT * FROM arrays")}
+
+    def create(self, recipe: dict[str, Any], arrays: Mapping[str, Array]) -> None:
+        """Record the recipe, unless another process has just done so."""
+        with self.writing() as sql:
+            if self.setting("recipe") is None:
+                self.put_setting("recipe", recipe)
+                rows = [(name, to_blob(array)) for name, array in arrays.items()]
+                sql.executemany("INSERT INTO arrays VALUES (?, ?)", rows)
+
+    # Clips
+
+    def clips_from(self, origin: bytes) -> list[Clip]:
+        return self._clips("origin = ? AND hash NOT NULL ORDER BY enrolled DESC", origin)
+
+    def clip_with(self, digest: bytes) -> Clip | None:
+        return next(iter(self._clips("hash = ? AND enrolled", digest)), None)
+
+    def clips_of(self, speaker: str) -> list[Clip]:
+        return self._clips("speaker = ? AND enrolled ORDER BY hash", speaker)
+
+    def shapes(self, clips: Iterable[Clip]) -> list[tuple[int, int]]:
+        """The frames and the band of each piece of the clips."""
+        query = "SELECT frames, band FROM pieces WHERE clip = ? ORDER BY position"
+        with self.reading() as sql:
+            return [row for clip in clips for row in sql.execute(query, (clip.id,))]
+
+    def features(self, clip: Clip) -> Iterator[Features]:
+        """A piece at a time, with no lock held in between."""
+        query = "SELECT features, frames, band FROM pieces WHERE clip = ? AND position = ?"
+        for position in range(len(self.shapes([clip])) or 1):
+            with self.reading() as sql:
+                row = sql.execute(query, (clip.id, position)).fetchone()
+                if row is None:
+                    raise ConflictError(f"{self}: {clip.label} was removed meanwhile")
+                piece = Features(from_blob(row[0]), *row[1:])
+            yield piece
+
+    def stage_pieces(self, pieces: Iterable[tuple[Clip, int, Features | None]]) -> None:
+        """Add pieces at their positions, and bring their clips up to date."""
+        with self.writing() as sql:
+            for clip, position, piece in pieces:
+                if position == 0:
+                    sql.execute("INSERT OR IGNORE INTO clips VALUES (?, ?, ?, ?, ?, ?)", clip)
+                elif clip.hash is not None:
+                    sql.execute("UPDATE clips SET hash = ? WHERE id = ?", (clip.hash, clip.id))
+                if piece is not None:
+                    row = clip.id, position, piece.frames, piece.band, to_blob(piece.values)
+                    sql.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?)", row)
+
+    # Voices
+
+    def voices(self) -> list[Voice]:
+        query = "SELECT speaker, clips, frames, expected FROM voices WHERE enrolled ORDER BY speaker"
+        return [Voice(*row[:3], json.loads(row[3])) for row in self._select(query)]
+
+    def sketches(self) -> dict[str, bytes]:
+        return dict(self._select("SELECT speaker, sketch FROM voices WHERE enrolled"))
+
+    def models(self, speakers: Iterable[str], band: int, *, staged: bool = False) -> list[Array]:
+        """Refined ones where there are any. With `staged`, the newest ones, and never refined."""
+        query = """
+            SELECT model FROM voices JOIN models ON voice = id
+            WHERE speaker = ? AND band = ? AND iif(?, NOT refined, enrolled)
+            ORDER BY enrolled, refined DESC LIMIT 1
+        """
+        with self.reading() as sql:
+            rows = [sql.execute(query, (name, band, staged)).fetchone() for name in speakers]
+            if None in rows:
+                raise ConflictError(f"{self}: a speaker was removed or renamed meanwhile")
+            return [from_blob(blob) for (blob,) in rows]
+
+    def stage_voice(self, voice: Voice, sketch: bytes, models: Mapping[int, Array]) -> int:
+        with self.writing() as sql:
+            sql.execute("DELETE FROM voices WHERE speaker = ? AND NOT enrolled", (voice.speaker,))
+            row = voice.speaker, voice.clips, voice.frames, json.dumps(voice.expected), sketch
+            key = sql.execute("INSERT INTO voices VALUES (NULL, ?, 0, ?, ?, ?, ?)", row).lastrowid
+            rows = [(key, band, to_blob(model)) for band, model in models.items()]
+            sql.executemany("INSERT INTO models VALUES (?, ?, 0, ?)", rows)
+        assert key is not None
+        return key
+
+    def publish(self, changes: Sequence[Change], speakers: Iterable[str]) -> None:
+        """Make staged voices visible, all at once, and drop what else is staged for `speakers`."""
+        with self.writing() as sql:
+            for voice, speaker, old, new in changes:
+                intact = {clip.id for clip in self.clips_of(speaker)} == set(old)
+                sql.execute("DELETE FROM voices WHERE speaker = ? AND enrolled", (speaker,))
+                for table, keys in ("voices", [voice]), ("clips", new):
+                    query = f"UPDATE {table} SET enrolled = 1 WHERE id = ?"
+                    intact &= sql.executemany(query, zip(keys)).rowcount == len(keys)
+                if not intact:
+                    raise ConflictError(f"{self}: another process is changing {speaker}")
+            sql.executemany("DELETE FROM clips WHERE speaker = ? AND NOT enrolled", zip(speakers))
+            if changes:
+                self._drop_refinement(sql)
+
+    def remove(self, speakers: Iterable[str]) -> None:
+        with self.writing() as sql:
+            for speaker in speakers:
+                if not sql.execute("DELETE FROM clips WHERE speaker = ?", (speaker,)).rowcount:
+                    raise self.missing(speaker)
+                sql.execute("DELETE FROM voices WHERE speaker = ?", (speaker,))
+            self._drop_refinement(sql)
+        self.compact()
+
+    def rename(self, old: str, new: str) -> None:
+        with self.writing() as sql:
+            if not self.clips_of(old):
+                raise self.missing(old)
+            if old == new:
+                return
+            if self.clips_of(new):
+                raise LibraryError(f"{self}: there is a speaker named {new} already")
+            for table in "clips", "voices":
+                sql.execute(f"DELETE FROM {table} WHERE speaker = ?", (new,))
+                sql.execute(f"UPDATE {table} SET speaker = ? WHERE speaker = ?", (new, old))
+
+    def missing(self, speaker: str) -> LibraryError:
+        close = get_close_matches(speaker, [voice.speaker for voice in self.voices()], n=1)
+        hint = f". Did you mean {close[0]}?" if close else ""
+        return LibraryError(f"{self}: there is no speaker named {speaker}{hint}")
+
+    def _drop_refinement(self, sql: Connection) -> None:
+        """Refined models were trained against each other, so any change outdates them all."""
+        if sql.execute("DELETE FROM settings WHERE name = 'refinement'").rowcount:
+            sql.execute("DELETE FROM models WHERE refined")
+
+    def _clips(self, condition: str, value: object) -> list[Clip]:
+        return [Clip(*row) for row in self._select(f"SELECT * FROM clips WHERE {condition}", value)]
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        with self.reading() as sql:
+            return sql.execute(query, values).fetchall()

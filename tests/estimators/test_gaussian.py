@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import mixture as peer
+from support.tables import blobs
+
+from kowairo import GaussianMixture
+
+KINDS = ["full", "tied", "diag", "spherical"]
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def fitted_pair(kind, X, iterations):
+    first = peer.GaussianMixture(4, covariance_type=kind, max_iter=1, random_state=0).fit(X)
+    options = {
+        "covariance_type": kind,
+        "weights_init": first.weights_,
+        "means_init": first.means_,
+        "precisions_init": first.precisions_,
+        "max_iter": iterations,
+        "tol": 0,
+    }
+    return GaussianMixture(4, **options).fit(X), peer.GaussianMixture(4, **options).fit(X)
+
+
+@pytest.mark.parametrize("iterations", [1, 2, 15])
+@pytest.mark.parametrize("kind", KINDS)
+def test_follows_the_iterates_of_scikit_learn(kind, iterations):
+    ours, theirs = fitted_pair(kind, blobs(spread=1), iterations)
+    for name in (
+        *("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"),
+        *("lower_bound_", "lower_bounds_", "n_iter_", "converged_", "n_features_in_"),
+    ):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-9, err_msg=name)
+        assert np.shape(getattr(ours, name)) == np.shape(getattr(theirs, name))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_follows_them_on_a_table_large_enough_for_float32(kind):
+    ours, theirs = fitted_pair(kind, blobs(40_000, 12, 4, spread=1), 5)
+    assert_allclose(ours.means_, theirs.means_, atol=1e-4)
+    assert_allclose(ours.covariances_, theirs.covariances_, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_methods_equal_those_of_scikit_learn(kind):
+    ours, theirs = fitted_pair(kind, blobs(), 3)
+    X = blobs(seed=1)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+    for name in "predict_proba", "score_samples", "score", "bic", "aic":
+        assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-9, err_msg=name)
+
+
+def test_has_the_parameters_and_defaults_of_scikit_learn():
+    assert GaussianMixture().get_params() == peer.GaussianMixture().get_params()
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_its_own_start_is_no_worse_than_that_of_scikit_learn(kind):
+    gains = []
+    for seed in range(4):
+        X = blobs(3000, 8, 12, seed)
+        ours, theirs = (
+            make(12, covariance_type=kind, random_state=seed).fit(X).score(X)
+            for make in (GaussianMixture, peer.GaussianMixture)
+        )
+        gains.append(ours - theirs)
+    assert np.mean(gains) > -0.005
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_samples_have_the_fitted_moments(kind):
+    model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(blobs(d=3))
+    X, labels = model.sample(40_000)
+    again = GaussianMixture(2, covariance_type=kind, means_init=model.means_, tol=1e-6).fit(X)
+    assert_allclose(np.bincount(labels) / len(X), model.weights_, atol=0.01)
+    assert_allclose(again.covariances_, model.covariances_, atol=0.15)

@@ -1,0 +1,1 @@
+"""Oracles and generated data that the tests share."""

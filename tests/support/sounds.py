@@ -1,0 +1,75 @@
+"""Sounds that are not speech, and a writer of audio files."""
+
+import av
+import numpy as np
+
+RATE = 16000
+
+
+def noise(seconds, rng, slope=0.0):
+    """White at slope 0, pink at 1, brown at 2."""
+    spectrum = np.fft.rfft(rng.normal(size=int(seconds * RATE)))
+    samples = np.fft.irfft(spectrum / np.maximum(np.arange(len(spectrum)), 20) ** (slope / 2))
+    return 0.1 * samples / samples.std()
+
+
+def tone(seconds, pitch, partials=1, vibrato=0.0, decay=0.0):
+    t = np.arange(int(seconds * RATE)) / RATE
+    phase = 2 * np.pi * np.cumsum(pitch * (1 + vibrato * np.sin(2 * np.pi * 5.5 * t))) / RATE
+    harmonics = [k for k in range(1, partials + 1) if k * np.max(pitch) < RATE / 2]
+    return 0.2 * sum(np.sin(k * phase) / k for k in harmonics) * np.exp(-decay * t)
+
+
+def melody(seconds, rng, note=0.25, voices=1, **timbre):
+    def line():
+        pitches = 220 * 2 ** (rng.integers(0, 20, round(seconds / note)) / 12)
+        return np.concatenate([tone(note, pitch, **timbre) for pitch in pitches])
+
+    return sum(line() for _ in range(voices)) / voices
+
+
+def not_speech(rng, seconds=4):
+    n = seconds * RATE
+    swell = np.sin(2 * np.pi * 2 * np.arange(n) / RATE)
+    return {
+        "silence": np.zeros(n),
+        "an offset": np.full(n, 0.3),
+        "one frame": noise(0.03, rng),
+        "a click": np.eye(1, n, n // 2)[0],
+        "white noise": noise(seconds, rng),
+        "pink noise": noise(seconds, rng, 1),
+        "brown noise": noise(seconds, rng, 2),
+        "noise in bursts": noise(seconds, rng) * (swell > 0),
+        "swelling noise": noise(seconds, rng, 1) * (1 + 0.9 * swell),
+        "a tone": tone(seconds, 440),
+        "a tone in noise": tone(seconds, 1000) + 0.2 * noise(seconds, rng),
+        "beeps": tone(seconds, 880) * (swell > 0),
+        "hum": tone(seconds, 50, partials=40),
+        "a buzz": tone(seconds, 130, partials=60),
+        "a sweep": tone(seconds, np.geomspace(100, 6000, n)),
+        "a flute": melody(seconds, rng),
+        "a piano": melody(seconds, rng, partials=8, decay=6),
+        "a violin": melody(seconds, rng, note=0.4, partials=12, vibrato=0.01),
+        "chords": melody(seconds, rng, note=0.5, voices=3, partials=4),
+        "a tune in noise": melody(seconds, rng, partials=3) + 0.05 * noise(seconds, rng),
+    }
+
+
+def write(path, samples, rate=RATE, codec="pcm_s16le", container=None, video=False, tags=None):
+    """Encode (n,) or (channels, n) samples."""
+    samples = np.atleast_2d(samples).astype(np.float32)
+    layout = {1: "mono", 2: "stereo"}[len(samples)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", format=container) as file:
+        file.metadata.update(tags or {})
+        options = {"strict": "experimental"}
+        sound = file.add_stream(codec, rate=rate, layout=layout, options=options)
+        if video:
+            picture = file.add_stream("mpeg4", rate=1, width=16, height=16)
+            file.mux(picture.encode(av.VideoFrame(16, 16, "yuv420p")))
+            file.mux(picture.encode())
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", layout)
+        frame.sample_rate = rate
+        file.mux(sound.encode(frame))
+        file.mux(sound.encode())
+    return path
