@@ -9,17 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from kowairo.corpus import read_source
+from kowairo.corpus import hear, read_source
 from kowairo.progress import silent
 from kowairo.speakers import PaperRecipe, background, views
-from kowairo.speakers.hearing import hear
 
 PACKAGE = Path(background.__file__).parent
 
 
 def by_speaker(utterances, rate, analyse):
     speakers = defaultdict(list)
-    for piece, features in hear(utterances, rate, lambda piece: analyse(piece.samples), silent):
+    for piece, features in hear(utterances, rate, analyse, silent):
         if features:
             speakers[utterances[piece.index].speaker].append(features)
     return list(speakers.values())

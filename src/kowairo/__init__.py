@@ -5,18 +5,32 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kowairo.errors import KowairoError as KowairoError
+    from kowairo.estimators import BayesianFactorMixture as BayesianFactorMixture
     from kowairo.estimators import FactorMixture as FactorMixture
     from kowairo.estimators import GaussianMixture as GaussianMixture
+    from kowairo.estimators import MixtureClassifier as MixtureClassifier
+    from kowairo.estimators import load_estimator as load_estimator
+    from kowairo.estimators import select_mixture as select_mixture
     from kowairo.evaluation import evaluate as evaluate
+    from kowairo.evaluation.sharing import study_sharing as study_sharing
+    from kowairo.mixture.mce import MCE as MCE
+    from kowairo.speakers import PaperRecipe as PaperRecipe
     from kowairo.speakers import SpeakerLibrary as SpeakerLibrary
 
 # Names load on first use: scikit-learn alone takes longer to import than a clip to identify.
 _HOMES = {
+    "BayesianFactorMixture": "estimators",
     "FactorMixture": "estimators",
     "GaussianMixture": "estimators",
     "KowairoError": "errors",
+    "MCE": "mixture.mce",
+    "MixtureClassifier": "estimators",
+    "PaperRecipe": "speakers",
     "SpeakerLibrary": "speakers",
     "evaluate": "evaluation",
+    "load_estimator": "estimators",
+    "select_mixture": "estimators",
+    "study_sharing": "evaluation.sharing",
 }
 __all__ = list(_HOMES)
 

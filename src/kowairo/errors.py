@@ -19,3 +19,7 @@ class AudioError(KowairoError):
 
 class LibraryError(KowairoError):
     """A speaker library cannot be opened, or cannot be changed as asked."""
+
+
+class ModelError(KowairoError):
+    """A saved estimator, an acoustic model or one of its files cannot be used."""

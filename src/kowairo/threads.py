@@ -1,9 +1,8 @@
 """The threads that kowairo works on."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
@@ -72,20 +71,3 @@ def in_waves(
         yield work(wave[0])
         for other in others:
             yield other.result()
-
-
-def pipelined(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Result]:
-    """Map `work` over items that are costly to produce, while the caller produces the next."""
-    if threads == 1:
-        yield from map(work, items)
-        return
-    running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads - 1) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        for future in running:
-            yield future.result()

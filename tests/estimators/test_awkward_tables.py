@@ -42,8 +42,12 @@ def test_tight_float32_clusters_far_apart_get_the_float64_answer(make, n, rng):
     X = (rng.normal(0, 0.5, (n, 4)) + 1e6 * (np.arange(n)[:, None] % 2)).astype(np.float32)
     model, exact = make(2).fit(X), X.astype(np.float64)
     order = model.means_[:, 0].argsort()
-    assert_allclose(model.means_[order], [exact[::2].mean(0), exact[1::2].mean(0)], atol=1e-5, rtol=0)
-    assert variances(model).mean() == pytest.approx((exact[::2].var(0) + exact[1::2].var(0)).mean() / 2, rel=0.01)
+    assert_allclose(
+        model.means_[order], [exact[::2].mean(0), exact[1::2].mean(0)], atol=1e-5, rtol=0
+    )
+    assert variances(model).mean() == pytest.approx(
+        (exact[::2].var(0) + exact[1::2].var(0)).mean() / 2, rel=0.01
+    )
     assert_allclose(model.score_samples(X), model.score_samples(exact), atol=1e-4)
 
 
@@ -52,7 +56,9 @@ def test_columns_in_wildly_different_units_scale_the_model(kind):
     X, units = blobs(40_000, 4, 2, spread=8), np.array([1e-9, 1, 1e4, 1e9])
     options = {"reg_covar": 0, "tol": 1e-4, "random_state": 0}
     plain = MAKERS[kind](2, **options).fit(X)
-    scaled = MAKERS[kind](2, means_init=plain.means_ * units, **options).fit((X * units).astype("f4"))
+    scaled = MAKERS[kind](2, means_init=plain.means_ * units, **options).fit(
+        (X * units).astype("f4")
+    )
     assert scaled.score(X * units) + np.log(units).sum() == pytest.approx(plain.score(X), abs=0.01)
 
 
@@ -90,7 +96,8 @@ def test_whole_weights_equal_repeated_rows(make, rng):
 
 
 @pytest.mark.parametrize(
-    ("weights", "cause"), [(np.ones(5), "600 rows"), (-np.ones(600), "negative"), (np.zeros(600), "zero")]
+    ("weights", "cause"),
+    [(np.ones(5), "600 rows"), (-np.ones(600), "negative"), (np.zeros(600), "zero")],
 )
 def test_wrong_weights_are_refused(weights, cause):
     with pytest.raises(ValueError, match=cause):

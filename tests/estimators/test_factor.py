@@ -26,7 +26,9 @@ def parameters(model):
 def test_the_equations_of_the_paper_leave_a_converged_model_as_it_is(tie, d):
     X = table(tie, d)
     model = FactorMixture(2, 2, tie=tie, tol=1e-14, max_iter=3000, random_state=0).fit(X)
-    for after, before in zip(paper.em_step(X, *parameters(model), tie), parameters(model), strict=True):
+    for after, before in zip(
+        paper.em_step(X, *parameters(model), tie), parameters(model), strict=True
+    ):
         assert_allclose(after, before, atol=1e-6)
 
 
@@ -48,7 +50,8 @@ def test_log_density_equals_scipy(tie, d):
     X = table(tie, d)
     model = FactorMixture(3, 2, tie=tie, max_iter=3, random_state=0).fit(X)
     matrices = [
-        w @ w.T + np.diag(psi) for w, psi in zip(model.loadings_, model.noise_variance_, strict=True)
+        w @ w.T + np.diag(psi)
+        for w, psi in zip(model.loadings_, model.noise_variance_, strict=True)
     ]
     joint = joint_log_densities(model.weights_, model.means_, matrices, X)
     assert_allclose(model.score_samples(X), logsumexp(joint, axis=1))

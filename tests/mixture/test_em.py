@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support.tables import STRUCTURES, blobs, scipy_log_densities
 
-from kowairo.mixture import clustering, em
+from kowairo.mixture import clustering, em, starts
 from kowairo.mixture.estep import Rows
 from kowairo.mixture.families import family_named
 
@@ -16,7 +16,7 @@ from kowairo.mixture.families import family_named
 def test_every_step_raises_the_likelihood(structure, m, d, q, seed):
     rng, family = np.random.default_rng(seed), family_named(structure, q, 0.0)
     rows = Rows(blobs(150 * m + 10 * m * d, d, 3, seed, spread=0.5))
-    mixture = em.start(family, clustering.k_means(rows, m, rng), rows, rng)
+    mixture = starts.by_method(family, rows, m, "kmeans", rng)
     for _ in range(6):
         better, before = em.improve(family, mixture, rows)
         assert before == pytest.approx(scipy_log_densities(mixture, rows.values).mean())

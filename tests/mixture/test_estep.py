@@ -86,7 +86,9 @@ def test_any_layout_is_read(convert):
     assert_allclose(estep.log_densities(mixture.density, convert(rows)), logsumexp(joint, axis=1))
 
 
-@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "inf"), (1e200, "overflow")])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "inf"), (1e200, "overflow")]
+)
 @pytest.mark.parametrize("function", [estep.log_densities, estep.best, estep.posteriors])
 def test_rows_that_are_not_finite_are_refused(function, value, cause):
     mixture, rows, _, _ = case("full", 3, 5, 100, 0)

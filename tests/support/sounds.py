@@ -2,6 +2,8 @@
 
 import av
 import numpy as np
+import soxr
+from scipy.signal import butter, sosfilt
 
 RATE = 16000
 
@@ -53,6 +55,15 @@ def not_speech(rng, seconds=4):
         "chords": melody(seconds, rng, note=0.5, voices=3, partials=4),
         "a tune in noise": melody(seconds, rng, partials=3) + 0.05 * noise(seconds, rng),
     }
+
+
+def telephone(samples, band_pass=False):
+    """Through an 8 kHz µ-law channel, which may also keep only 300 to 3400 Hz."""
+    samples = soxr.resample(samples, RATE, 8000)
+    if band_pass:
+        samples = sosfilt(butter(6, [300, 3400], "band", fs=8000, output="sos"), samples)
+    codes = np.round(127 * np.log1p(255 * np.abs(samples).clip(max=1)) / np.log(256))
+    return np.sign(samples) * np.expm1(codes / 127 * np.log(256)) / 255
 
 
 def write(path, samples, rate=RATE, codec="pcm_s16le", container=None, video=False, tags=None):

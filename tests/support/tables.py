@@ -53,7 +53,9 @@ def blobs(n=600, d=5, m=3, seed=0, spread=2.0):
 
 def joint_log_densities(weights, means, matrices, rows):
     """(n, M): log weight + log density."""
-    columns = [multivariate_normal(*pair).logpdf(rows) for pair in zip(means, matrices, strict=True)]
+    columns = [
+        multivariate_normal(*pair).logpdf(rows) for pair in zip(means, matrices, strict=True)
+    ]
     return np.log(weights) + np.column_stack(columns)
 
 

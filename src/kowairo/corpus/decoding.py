@@ -1,6 +1,5 @@
 """Recordings to samples, a chunk at a time."""
 
-import io
 import os
 import subprocess
 import tempfile
@@ -73,7 +72,11 @@ def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
         return
     with tempfile.TemporaryFile() as output:
         done = subprocess.run(
-            recording.line, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
+            recording.line,
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
         )
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip()[-200:]
@@ -82,8 +85,7 @@ def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
         yield output
 
 
-def _decoded(file: IO[bytes]) -> Iterator[Chunk]:
-    assert isinstance(file, io.BufferedIOBase)
+def _decoded(file: Any) -> Iterator[Chunk]:
     head = file.peek(8)[:8]
     if not head:
         raise AudioError("the file is empty")

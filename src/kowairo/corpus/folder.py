@@ -7,11 +7,12 @@ from pathlib import Path
 from kowairo.corpus.utterance import Utterance
 from kowairo.errors import SourceError
 
-AUDIO_SUFFIXES = frozenset(
-    "3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf flac flv m2ts m4a m4b m4v mka mkv "
-    "mov mp2 mp3 mp4 mpeg mpg mts nist oga ogg ogv opus rf64 snd sph spx ts w64 wav wave weba "
-    "webm wma wmv wv".split()
-)
+_SUFFIXES = """
+    3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf flac flv m2ts m4a m4b m4v mka mkv mov
+    mp2 mp3 mp4 mpeg mpg mts nist oga ogg ogv opus rf64 snd sph spx ts w64 wav wave weba webm wma
+    wmv wv
+"""
+AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
 
 
 def read_folder(folder: Path) -> list[Utterance]:

@@ -76,6 +76,8 @@ def _entries(path: Path, *, required: bool = True) -> dict[str, tuple[int, str]]
         if fields := line.split(maxsplit=1):
             key, rest = fields[0], "".join(fields[1:]).strip()
             if key in entries and entries[key][1] != rest:
-                raise SourceError(f"{path}, line {number}: {key!r} is on line {entries[key][0]} too")
+                raise SourceError(
+                    f"{path}, line {number}: {key!r} is on line {entries[key][0]} too"
+                )
             entries[key] = number, rest
     return entries

@@ -16,9 +16,10 @@ from kowairo.corpus.table import read_table
 from kowairo.corpus.utterance import Samples, Utterance
 from kowairo.errors import SourceError, UsageError
 
-Source: TypeAlias = "str | PathLike[str] | Array | tuple[Array, int] | Utterance | Iterable[Source]"
+Source: TypeAlias = str | PathLike[str] | Array | tuple[Array, int] | Utterance | Iterable["Source"]
 
 _MAX_CHANNELS = 64
+_TABLES = (".csv", ".tsv")
 
 
 def read_source(
@@ -43,7 +44,7 @@ def read_source(
         Whether the shell commands in a Kaldi `wav.scp` may be run.
     """
 
-    def read(item: Source) -> list[Utterance]:
+    def read(item: object) -> list[Utterance]:
         if isinstance(item, Utterance):
             return [item]
         if isinstance(item, str | PathLike):
@@ -65,6 +66,11 @@ def read_source(
     return [replace(utterance, channel=channel) for utterance in read(source)]
 
 
+def is_collection(path: Path) -> bool:
+    """Whether a path is a folder or a list of recordings, and not one file of something else."""
+    return os.path.isdir(path) or path.name == "wav.scp" or path.suffix.lower() in _TABLES  # noqa: PTH112
+
+
 def _read_path(path: Path, run_commands: bool) -> list[Utterance]:
     if path.name == "wav.scp":
         utterances = read_kaldi(path.parent, run_commands=run_commands)
@@ -72,7 +78,7 @@ def _read_path(path: Path, run_commands: bool) -> list[Utterance]:
         utterances = read_kaldi(path, run_commands=run_commands)
     elif os.path.isdir(path):  # noqa: PTH112
         utterances = read_folder(path)
-    elif path.suffix.lower() in (".csv", ".tsv"):
+    elif path.suffix.lower() in _TABLES:
         utterances = read_table(path)
     else:
         utterances = [Utterance(str(path), path)]
@@ -85,7 +91,9 @@ def _in_memory(values: Array, rate: int | None) -> Utterance:
     """Mono samples, or several channels along the shorter axis."""
     if rate is None:
         raise UsageError("An array of samples needs its rate: pass sample_rate, in Hz.")
-    channels = np.atleast_2d(values.T if values.ndim == 2 and len(values) > values.shape[1] else values)
+    channels = np.atleast_2d(
+        values.T if values.ndim == 2 and len(values) > values.shape[1] else values
+    )
     if channels.ndim > 2 or len(channels) > _MAX_CHANNELS or values.dtype.kind not in "fiu":
         raise UsageError(
             f"Expected samples, but the array is {values.dtype} of the shape {values.shape}."

@@ -74,7 +74,9 @@ class _Cursor:
             if last and not at_end and stop != end:
                 return
             stop = stop if last else self.position + PIECE_SECONDS
-            span = slice(round(self.position * held.rate) - offset, round(stop * held.rate) - offset)
+            span = slice(
+                round(self.position * held.rate) - offset, round(stop * held.rate) - offset
+            )
             try:
                 samples = _mono(held.samples[:, span], self.utterance.channel)
             except AudioError as error:

@@ -45,12 +45,15 @@ class Utterance:
     channel: int | None = None  # from 1; None mixes them
 
     @property
+    def is_excerpt(self) -> bool:
+        """Whether only its times tell it from other parts of its recording."""
+        return self.id == str(self.recording) and (self.start > 0 or self.end is not None)
+
+    @property
     def label(self) -> str:
-        """The id as printable text, with the time where that alone tells it from others."""
+        """For messages. A file's name need not be valid Unicode, and this is."""
         text = self.id.encode(errors="backslashreplace").decode()
-        if self.id == str(self.recording) and (self.start or self.end is not None):
-            return f"{text} at {self.start:g} s"
-        return text
+        return f"{text} at {self.start:g} s" if self.is_excerpt else text
 
     def __post_init__(self) -> None:
         if not 0 <= self.start < 1e9:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kowairo.arrays import Array
@@ -21,7 +22,8 @@ from kowairo.estimators.checks import (
     check_weights,
     generator,
 )
-from kowairo.mixture import em, estep
+from kowairo.estimators.saving import Saveable
+from kowairo.mixture import em, estep, starts
 from kowairo.mixture.clustering import METHODS, Codebook
 from kowairo.mixture.covariance import Covariance
 from kowairo.mixture.density import Density
@@ -31,7 +33,7 @@ from kowairo.mixture.model import Mixture
 from kowairo.threads import serial_blas
 
 
-class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
+class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     """A subclass names its family, and maps its covariances to and from fitted attributes.
 
     The attributes are the model: assigning to `means_` changes what is scored.
@@ -49,6 +51,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     warm_start: bool
     verbose: int
     verbose_interval: int
+    _learns_online = True
 
     @abstractmethod
     def _family(self) -> Family:
@@ -83,22 +86,18 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         rng, best = generator(self.random_state), None
         with serial_blas():
             for attempt in range(1 if resumes else self.n_init):
-                fit = em.fit(
-                    self._family(),
-                    self._resumed() if resumes else self._start(rows, attempt, rng),
-                    rows,
-                    max_iter=self.max_iter,
-                    tol=self.tol,
-                    bound=self.lower_bound_ if resumes else -np.inf,
-                    report=self._print_iteration if self.verbose else None,
-                )
+                if resumes:
+                    fit = self._run(self._resumed(), rows, self.lower_bound_)
+                else:
+                    fit = self._run(self._start(rows, attempt, best, rng), rows, -np.inf)
                 if self.verbose:
                     outcome = "converged" if fit.converged else "did not converge"
                     print(f"Start {attempt} {outcome}: lower bound {fit.bound:.5f}")
-                if best is None or fit.bound > best.bound:
+                if best is None or self._merit(fit) > self._merit(best):
                     best = fit
             assert best is not None
             self._keep(best)
+        self.n_samples_seen_ = rows.total_weight
         if self.max_iter and not best.converged:
             warnings.warn(
                 f"The best start did not converge in {self.max_iter} iterations. "
@@ -106,6 +105,25 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                 ConvergenceWarning,
                 stacklevel=2,
             )
+        return self
+
+    @available_if(lambda estimator: estimator._learns_online)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one batch of a stream, by a step of online EM. The first call is a `fit`.
+
+        A batch counts for its share of the rows seen so far to the power 0.7, so that the early,
+        rough models fade. Batches should come in random order.
+        """
+        if not self.__sklearn_is_fitted__():
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                return self.fit(X, sample_weight=sample_weight)
+        rows = check_rows(self, X, sample_weight, reset=False)
+        seen = self.n_samples_seen_ + rows.total_weight
+        with serial_blas():
+            share = (rows.total_weight / seen) ** 0.7
+            mixture, bound = em.blend(self._family(), self._resumed(), rows, share)
+            self._keep(em.Fit(mixture, [bound], abs(bound - self.lower_bound_) < self.tol))
+        self.n_samples_seen_ = seen
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -141,6 +159,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         """Akaike's information criterion on X. Lower is better."""
         return float(-2 * self.score_samples(X).sum() + 2 * self.n_parameters_)
 
+    def icl(self, X: Any) -> float:
+        """The integrated completed likelihood: `bic`, plus a price on doubtful rows."""
+        _, scores = estep.best(self._density(), check_table(self, X, reset=False))
+        return float(-2 * scores.sum() + self.n_parameters_ * math.log(len(scores)))
+
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draw rows, and return them with their components, grouped by component."""
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
@@ -168,7 +191,23 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                 f"but n_samples={n_rows}."
             )
 
-    def _start(self, rows: Rows, attempt: int, rng: np.random.Generator) -> Mixture:
+    def _merit(self, fit: em.Fit) -> tuple[bool, float]:
+        return True, fit.bound
+
+    def _run(self, mixture: Mixture, rows: Rows, bound: float) -> em.Fit:
+        return em.fit(
+            self._family(),
+            mixture,
+            rows,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            bound=bound,
+            report=self._report,
+        )
+
+    def _start(
+        self, rows: Rows, attempt: int, best: em.Fit | None, rng: np.random.Generator
+    ) -> Mixture:
         """The parameters that the user gave, and the rest from the data."""
         m, weights, means, covariance = self.n_components, None, None, self._given_covariance()
         if self.weights_init is not None:
@@ -179,11 +218,13 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             means = check_shaped("means_init", self.means_init, (m, self.n_features_in_))
         if weights is not None and means is not None and covariance is not None:
             return Mixture(weights, means, covariance)
-        if means is None:
-            cells = METHODS[self.init_params](rows, m, rng)
+        family = self._family()
+        if means is not None:
+            found = starts.from_cells(family, Codebook.around(means, rows).density, rows, rng)
+        elif best and self.init_params == "kmeans" and len(best.mixture.weights) == m:
+            found = starts.another(family, rows, best.mixture, attempt, rng)
         else:
-            cells = Codebook.around(means, rows)
-        found = em.start(self._family(), cells, rows, rng)
+            found = starts.by_method(family, rows, m, self.init_params, rng)
         return Mixture(
             found.weights if weights is None else weights,
             found.means if means is None else means,
@@ -204,13 +245,16 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         return [getattr(self, name, None) for name in names]
 
     def _keep(self, fit: em.Fit) -> None:
-        fit.mixture.density  # noqa: B018  (a singular result is refused here, not at first use)
-        self._set_covariance(fit.mixture.covariance)
-        self.weights_, self.means_ = fit.mixture.weights, fit.mixture.means
+        self._set_mixture(fit.mixture)
         self.converged_, self.n_iter_ = fit.converged, len(fit.bounds)
         self.lower_bound_: float = fit.bound
         self.lower_bounds_ = fit.bounds
         self._fitted_shape: list[Any] = self._shape()
+
+    def _set_mixture(self, mixture: Mixture) -> None:
+        mixture.density  # noqa: B018  (a singular result is refused here, not at first use)
+        self.weights_, self.means_ = mixture.weights, mixture.means
+        self._set_covariance(mixture.covariance)
 
     def _mixture(self) -> Mixture:
         if not self.__sklearn_is_fitted__():
@@ -220,6 +264,6 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _density(self) -> Density:
         return self._mixture().density
 
-    def _print_iteration(self, iteration: int, change: float) -> None:
-        if iteration % self.verbose_interval == 0:
+    def _report(self, iteration: int, change: float) -> None:
+        if self.verbose and iteration % self.verbose_interval == 0:
             print(f"  Iteration {iteration}: log-likelihood changed by {change:.5f}")

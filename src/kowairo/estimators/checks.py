@@ -58,6 +58,18 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
+def check_lengths(lengths: Any, n_rows: int) -> Array:
+    """Those of the sequences. Without any, each row is one."""
+    if lengths is None:
+        return np.ones(n_rows, int)
+    array = check_array(lengths, ensure_2d=False, input_name="lengths")
+    if array.ndim != 1 or array.min() < 1 or (array % 1).any():
+        raise ValueError("lengths must be a list of whole numbers, each at least 1.")
+    if array.sum() != n_rows:
+        raise ValueError(f"lengths add up to {int(array.sum())}, but X has {n_rows} rows.")
+    return array.astype(int)
+
+
 def generator(random_state: Any) -> np.random.Generator:
     """A generator for anything that scikit-learn takes as `random_state`, or a generator."""
     if isinstance(random_state, int | np.random.Generator):

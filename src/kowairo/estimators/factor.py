@@ -1,19 +1,26 @@
 """A mixture of factor analyzers, with scikit-learn's interface."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_scalar
 
 from kowairo.arrays import Array
 from kowairo.estimators.base import MixtureEstimator
-from kowairo.estimators.checks import check_choice, check_shaped
+from kowairo.estimators.checks import check_choice, check_shaped, check_table
 from kowairo.mixture.covariance import Covariance, Factored, inverse_root
+from kowairo.mixture.em import Fit
+from kowairo.mixture.estep import posteriors
 from kowairo.mixture.families import FACTOR_CODES, TIES, FactorFamily
+from kowairo.mixture.model import Mixture
+
+_BLOCK_ROWS = 8192
 
 
-class FactorMixture(MixtureEstimator):
+class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEstimator):
     """A mixture of factor analyzers: each covariance is WWᵀ + Ψ, with Ψ diagonal.
 
     Time and memory are linear in the number of columns.
@@ -43,6 +50,9 @@ verbose, verbose_interval
         The diagonal of Ψ, likewise.
     covariances_, precisions_, precisions_cholesky_ : array
         Of shape (n_components, n_features, n_features), and formed only when read.
+    collapsed_ : bool
+        Whether a component has shrunk onto a few rows or equal values, where the likelihood has no
+        limit. Of several starts, such a one is kept only if they all are.
     weights_, means_, converged_, n_iter_, lower_bound_, lower_bounds_
         As for `GaussianMixture`.
 
@@ -92,6 +102,32 @@ verbose, verbose_interval
         self.verbose = verbose
         self.verbose_interval = verbose_interval
 
+    def transform(self, X: Any) -> Array:
+        """The factor scores of each row, of shape (n_samples, n_factors).
+
+        They are the factors' means given the row, averaged over the components by their
+        posteriors. Unless the loadings are tied, each component has its own axes.
+        """
+        density, values = self._density(), check_table(self, X, reset=False)
+        regressions = self._covariance().regressions  # (M, q, d)
+        scores = np.zeros((len(values), regressions.shape[1]))
+        for start in range(0, len(values), _BLOCK_ROWS):
+            block, total = values[start : start + _BLOCK_ROWS], scores[start : start + _BLOCK_ROWS]
+            for m, shares in enumerate(posteriors(density, block).T):
+                near = np.flatnonzero(shares > 1e-16)
+                total[near] += shares[near, None] * (
+                    (block[near] - density.means[m]) @ regressions[m].T
+                )
+        return scores
+
+    @property
+    def collapsed_(self) -> bool:
+        return self._family().has_collapsed(self._mixture())
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.loadings_.shape[2]
+
     @property
     def covariances_(self) -> Array:
         return self._mixture().covariance.matrices
@@ -136,9 +172,21 @@ verbose, verbose_interval
     def _covariance(self) -> Factored:
         return Factored(np.asarray(self.loadings_), np.asarray(self.noise_variance_))
 
+    def _merit(self, fit: Fit) -> tuple[bool, float]:
+        return not self._family().has_collapsed(fit.mixture), fit.bound
+
+    def _resumed(self) -> Mixture:
+        """With what the family shares held once, as training needs it."""
+        mixture, family = super()._resumed(), self._family()
+        shares = family.shares_loadings, family.noise in ("shared", "shared_level")
+        pairs = zip((self.loadings_, self.noise_variance_), shares, strict=True)
+        return replace(
+            mixture, covariance=Factored(*(p[:1] if shared else p for p, shared in pairs))
+        )
+
     def _set_covariance(self, covariance: Covariance) -> None:
         assert isinstance(covariance, Factored)
         self.loadings_, self.noise_variance_ = (
-            np.repeat(part, self.n_components // len(part), axis=0)
+            np.repeat(part, len(self.means_) // len(part), axis=0)
             for part in (covariance.loadings, covariance.noise)
         )

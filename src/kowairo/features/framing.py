@@ -15,7 +15,7 @@ _BLOCK_FRAMES = 128
 
 
 @cache
-def _taper(name: str, length: int, dtype: DTypeLike) -> Array:
+def _taper(name: str, length: int, dtype: np.dtype[np.floating]) -> Array:
     if name not in WINDOWS:
         raise ValueError(f"window must be one of {', '.join(WINDOWS)}, not {name!r}.")
     return WINDOWS[name](length).astype(dtype)
@@ -55,7 +55,7 @@ class Framing:
         samples = np.asarray(samples)
         if samples.ndim != 1:
             raise ValueError(f"Expected mono samples, but the array has the shape {samples.shape}.")
-        taper = _taper(self.window, self.length, dtype)
+        taper = _taper(self.window, self.length, np.dtype(dtype))
         count = max(0, (len(samples) - self.length) // self.step + 1)
         out = np.empty((count, width), dtype)
         buffer = np.zeros((min(count, block_frames), self.fft_size), dtype)

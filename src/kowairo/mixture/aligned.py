@@ -1,8 +1,8 @@
 """Scoring many models that were adapted from one background, in NumPy alone.
 
 Such models keep the background's components, so its posteriors serve them all. A sequence is then
-summed up once, as the mean of φ = [1, δ, δδᵀ] in each component, and its log-likelihood ratio
-under any model is a dot product with that model's natural parameters.
+summed up once, as the mean of φ, the upper triangle of [1, δ][1, δ]ᵀ, in each component. Its
+log-likelihood ratio under any model is a dot product with that model's natural parameters.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from kowairo.arrays import Array
+from kowairo.mixture.covariance import inverse_root
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.statistics import Statistics
 
@@ -39,7 +40,7 @@ class Aligner:
     offsets: Array
 
     def moments(self, rows: Array) -> Array:
-        """(M, d + 1, d + 1): the sum of [1, δ][1, δ]ᵀ about each mean. These add up.
+        """(M, (d + 1)(d + 2) / 2): the sum of φ about each mean. These add up.
 
         A row counts as it would for Student's t with one degree of freedom: the further it lies
         from its component, the less. So a cough or a click cannot outweigh the rest.
@@ -60,13 +61,13 @@ class Aligner:
         ends = np.searchsorted(components, np.arange(m + 1))
         for total, start, end in zip(moments, ends, ends[1:], strict=False):
             np.matmul(terms[start:end].T, terms[start:end], out=total)
-        return moments
+        return moments.reshape(m, -1).take(_upper(d + 1)[0], axis=1)
 
     def statistics(self, moments: Array) -> Statistics:
-        moments = moments.astype(np.float64)
+        means = self.background.means
+        moments = moments.astype(np.float64).take(_upper(means.shape[1] + 1)[1], axis=1)
         products = moments[:, 1:, 1:]
         squares = np.einsum("mii->mi", products)
-        means = self.background.means
         return Statistics(means, moments[:, 0, 0], moments[:, 0, 1:], squares, products)
 
     @property
@@ -82,25 +83,49 @@ class Aligner:
     def bank(self, coefficients: Array) -> "Bank":
         """The models whose `coefficients` are flattened and stacked, ready to be scored."""
         (m, d), k = self.background.means.shape, len(self.offsets)
-        places = _upper(d + 1)[1][1 : k + 1, None] + self.n_coefficients // m * np.arange(m)[:, None]
+        places = (
+            _upper(d + 1)[1][1 : k + 1, None] + self.n_coefficients // m * np.arange(m)[:, None]
+        )
         slopes = coefficients.take(places.ravel(), axis=1)
         return Bank(coefficients, slopes.reshape(-1, m * (d + 1)))
 
     def expand(self, sequences: Sequence[Array]) -> "Expansion":
         """What scoring needs of several sequences' `moments`, whatever the models."""
-        (m, d), k = self.background.means.shape, len(self.offsets)
-        packed = _upper(d + 1)[0]
-        means = np.empty((len(sequences), m, len(packed)), np.float32)
-        for moments, mean in zip(sequences, means, strict=True):
-            np.multiply(moments.reshape(m, -1).take(packed, axis=1), 1 / moments[:, 0, 0].sum(), mean)
+        d, k = self.background.means.shape[1], len(self.offsets)
+        means = np.stack(sequences)
+        means /= means[:, :, :1].sum(axis=1, keepdims=True)
         firsts = means[:, :, : d + 1].copy()
-        means *= 2 - np.eye(d + 1, dtype=np.float32).ravel()[packed]  # the lower triangle's share
+        means *= 2 - np.eye(d + 1, dtype=np.float32).take(_upper(d + 1)[0])  # for the other half
 
         forms = -2 * self._background_forms[:, 1 : k + 1]
         curvatures = np.tensordot(firsts[:, :, 0], forms[:, :, 1 : k + 1], axes=1)
         freedoms = np.linalg.inv(curvatures + np.linalg.inv(self.offsets)).astype(np.float32)
         slopes = np.tensordot(firsts, forms, axes=((1, 2), (0, 2))).astype(np.float32)
-        return Expansion(means.reshape(len(means), -1), firsts.reshape(len(means), -1), slopes, freedoms)
+        return Expansion(
+            means.reshape(len(means), -1), firsts.reshape(len(means), -1), slopes, freedoms
+        )
+
+    def standardised(self, moments: Array) -> Array:
+        """(M·(d + 1),): the mean of [1, δ] in each component, with δ in standard deviations.
+
+        It is the gradient of a ratio in the model's log weights and standardised means.
+        """
+        firsts = moments[:, : self._whitening.shape[1], None] / moments[:, 0].sum()
+        return (self._whitening @ firsts).ravel()
+
+    def correction(self, change: Array) -> Array:
+        """The coefficients that add `standardised(moments) @ change` to a ratio."""
+        m, size = self._whitening.shape[:2]
+        coefficients = np.zeros((m, self.n_coefficients // m))
+        coefficients[:, :size] = (change.reshape(m, 1, size) @ self._whitening)[:, 0]
+        coefficients[:, 1:] /= 2  # each stands twice in K
+        return coefficients
+
+    @cached_property
+    def _whitening(self) -> Array:
+        roots = np.pad(inverse_root(self.background.covariance.matrices), ((0, 0), (1, 0), (1, 0)))
+        roots[:, 0, 0] = 1
+        return roots.astype(np.float32)
 
     def _forms(self, model: Mixture) -> Array:
         """(M, d + 1, d + 1): K such that log(weight · density) = [1, δ]ᵀ K [1, δ]."""

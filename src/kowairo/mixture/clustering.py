@@ -54,7 +54,7 @@ def k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     Lloyd's steps cannot move a centre across a gap, so alone they leave two centres in one
     cluster and one across two. A few breaths mend that for less than seeding greedily costs.
     """
-    pilot = _uniform_sample(rows, m, rng)
+    pilot = sample_of(rows, m, rng)
     book = _grown(_first_centre(pilot, rng), pilot, m, rng)
     sample = pilot if pilot is rows else _importance_sample(rows, pilot, book, rng)
     for size in (2 * m, m + m // 2 + 1, m + m // 4 + 1) if m > 1 else ():
@@ -68,7 +68,7 @@ def lbg(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
 
     The cells of most error split first, and a centre that no row chooses is given up.
     """
-    sample = _uniform_sample(rows, 32 * m, rng)
+    sample = sample_of(rows, 32 * m, rng)
     book, cells = _lloyd(_first_centre(sample, rng), sample, steps=2)
     for _ in range(2 * m.bit_length()):
         alive = cells.counts > 0
@@ -86,20 +86,20 @@ def lbg(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
 
 def spread_rows(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     """k-means++: rows drawn by their squared distance from those drawn before."""
-    sample = _uniform_sample(rows, m, rng)
+    sample = sample_of(rows, m, rng)
     return _grown(_first_centre(sample, rng), sample, m, rng, growth=1.1)
 
 
 def random_rows(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     """m different rows."""
-    sample = _uniform_sample(rows, m, rng)
+    sample = sample_of(rows, m, rng)
     chosen = _draw(_weighted(sample, np.ones(len(sample))), m, rng)
     return replace(_first_centre(sample, rng), centres=sample.values[chosen].astype(np.float64))
 
 
 def random_groups(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     """The means of m random groups of rows, which lie close together."""
-    sample = _uniform_sample(rows, m, rng)
+    sample = sample_of(rows, m, rng)
     shares = _weighted(sample, rng.random((m, len(sample))))
     centres = shares @ sample.values / shares.sum(axis=1, keepdims=True)
     return replace(_first_centre(sample, rng), centres=centres)
@@ -124,7 +124,8 @@ def _draw(odds: Array, count: int, rng: np.random.Generator) -> Array:
     return np.resize(np.argpartition(-speeds, min(count, len(odds)) - 1)[:count], count)
 
 
-def _uniform_sample(rows: Rows, m: int, rng: np.random.Generator) -> Rows:
+def sample_of(rows: Rows, m: int, rng: np.random.Generator) -> Rows:
+    """Enough of the rows to place m components."""
     size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * m)
     if len(rows) <= 2 * size:
         return rows
@@ -196,7 +197,7 @@ def _merged(centres: Array, counts: Array, m: int) -> Array:
         cheap = costs <= np.partition(costs, excess - 1)[excess - 1]
         first = np.flatnonzero((partners[partners] == cells) & (cells < partners) & cheap)[:excess]
         if not len(first):  # rounding has broken the symmetry of a tie
-            first = costs.argmin(keepdims=True)
+            first = costs.argmin(axis=0, keepdims=True)
         second = partners[first]
         counts[first] += counts[second]
         centres[first] += (centres[second] - centres[first]) * (counts[second] / counts[first])[

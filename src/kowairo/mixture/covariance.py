@@ -47,6 +47,11 @@ def _log_determinants(inverse_roots: Array) -> Array:
     return -2 * np.log(np.einsum("mii->mi", inverse_roots)).sum(axis=1)
 
 
+def summed_like(by_component: Array, parameter: Array) -> Array:
+    """Summed over the components, if they share the parameter."""
+    return by_component if len(parameter) > 1 else by_component.sum(axis=0, keepdims=True)
+
+
 def diagonal_matrices(diagonals: Array) -> Array:
     return diagonals[..., None] * np.eye(diagonals.shape[-1])
 
@@ -92,7 +97,7 @@ class Factored:
     def variances(self) -> Array:
         return np.einsum("mdq,mdq->md", self.loadings, self.loadings) + self.noise
 
-    @property
+    @cached_property
     def matrices(self) -> Array:
         return self.loadings @ self.loadings.mT + diagonal_matrices(self.noise)
 

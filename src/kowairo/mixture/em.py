@@ -1,11 +1,10 @@
 """Maximum likelihood by expectation and maximisation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kowairo.mixture.clustering import Codebook
 from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.density import Density
 from kowairo.mixture.estep import Rows, accumulate, uses_float32
@@ -28,24 +27,6 @@ class Fit:
         return self.bounds[-1] if self.bounds else -np.inf
 
 
-def start(family: Family, book: Codebook, rows: Rows, rng: np.random.Generator) -> Mixture:
-    """A first model, fitted to the cells that a codebook divides the rows into."""
-    cells = book.density
-    moments = family.moments(cells.means)
-    if isinstance(family, GaussianFamily):
-        return _step(cells, rows, moments, family.update, hard=True, float32=True)[0]
-
-    statistics = accumulate(cells, rows, moments, hard=True)
-    mixture = family.guess(statistics, rng)
-    if moments.dense:
-        return family.update(statistics, mixture.covariance, cycles=10)
-    for _ in range(3):  # turn the random loadings to their cells before they may move any row
-        moments = family.moments(mixture.means, mixture.covariance)
-        statistics = accumulate(cells, rows, moments, hard=True, float32=True)
-        mixture = family.update(statistics, mixture.covariance)
-    return mixture
-
-
 def improve(
     family: Family, mixture: Mixture, rows: Rows, *, float32: bool = False
 ) -> tuple[Mixture, float]:
@@ -55,7 +36,17 @@ def improve(
         return family.update(statistics, mixture.covariance)
 
     moments = family.moments(mixture.means, mixture.covariance)
-    return _step(mixture.density, rows, moments, update, hard=False, float32=float32)
+    return step(mixture.density, rows, moments, update, hard=False, float32=float32)
+
+
+def blend(family: Family, mixture: Mixture, rows: Rows, share: float) -> tuple[Mixture, float]:
+    """One step of online EM: the rows count for this `share`, and the model for the rest."""
+    moments = family.moments(mixture.means, mixture.covariance)
+    new = accumulate(mixture.density, rows, moments) * (1 / rows.total_weight)
+    if isinstance(family, GaussianFamily):  # the model's share has its ridge in it already
+        family = replace(family, ridge=share * family.ridge)
+    blended = new * share + mixture.statistics(moments) * (1 - share)
+    return family.update(blended, mixture.covariance), new.log_likelihood
 
 
 def fit(
@@ -81,7 +72,7 @@ def fit(
     return Fit(mixture, bounds, converged=False)
 
 
-def _step(
+def step(
     density: Density,
     rows: Rows,
     moments: Moments,

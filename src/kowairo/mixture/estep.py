@@ -47,7 +47,7 @@ class Rows:
 
     def native(self) -> "Rows":
         dtype = np.float32 if self.values.dtype == np.float32 else np.float64
-        return replace(self, values=np.require(self.values, dtype, "CAE"))
+        return replace(self, values=np.require(self.values, dtype, ("C", "A", "E")))
 
 
 def accumulate(
@@ -147,7 +147,9 @@ def _arguments(rows: Rows) -> list[Array]:
         values if values.dtype == dtype else np.empty((0, values.shape[1]), dtype)
         for dtype in (np.float32, np.float64)
     ]
-    arrays.append(np.empty(0) if rows.weights is None else np.require(rows.weights, "f8", "CAE"))
+    arrays.append(
+        np.empty(0) if rows.weights is None else np.require(rows.weights, "f8", ("C", "A", "E"))
+    )
     views = [array.view() for array in arrays]
     for view in views:
         view.flags.writeable = False

@@ -37,6 +37,10 @@ def _weights(statistics: Statistics) -> Array:
     return counts / counts.sum()
 
 
+def _row_means(values: Array) -> Array:
+    return values.mean(axis=1, keepdims=True).repeat(values.shape[1], axis=1)
+
+
 def pooled(weights: Array, values: Array) -> Array:
     """The weighted mean over components, with a first axis of length 1."""
     return (weights @ values.reshape(len(values), -1)).reshape(1, *values.shape[1:])
@@ -56,6 +60,10 @@ class GaussianFamily:
 
     def moments(self, means: Array, covariance: Covariance | None = None) -> Moments:
         return Moments(means, dense=self.kind in ("full", "tied"))
+
+    def constrained(self, change: Array) -> Array:
+        """The part of a change in the log variances that stays within the family."""
+        return _row_means(change) if self.kind == "spherical" else change
 
     def update(self, statistics: Statistics, previous: Covariance | None = None) -> Mixture:
         weights = _weights(statistics)
@@ -155,6 +163,29 @@ class FactorFamily:
         # I at a fixed point, and elsewhere it saves the many steps that W's length would take.
         loadings = loadings @ np.linalg.cholesky(second)
         return replace(old, loadings=loadings, noise=self.fit_noise(weights, residuals, old.noise))
+
+    def has_collapsed(self, mixture: Mixture) -> bool:
+        """Whether some component has shrunk to the floor in a column that varies.
+
+        Such a component has a few rows, or equal values, and its likelihood has no limit. Noise
+        that is at the floor only because the factors explain a column is no collapse.
+        """
+        weights, means, density = mixture.weights, mixture.means, mixture.density
+        assert density.projections is not None
+        precisions = (density.projections**2).sum(axis=1)
+        if density.scales is not None:
+            precisions = density.scales**2 - precisions
+        overall = weights @ ((means - weights @ means) ** 2 + density.variances)
+        return bool(((precisions * self.floor > 0.05) & (overall > 1e3 * self.floor)).any())
+
+    def constrained(self, change: Array) -> Array:
+        """The part of a change in log Ψ that stays within the family."""
+        if self.noise in ("own", "shared"):
+            return change
+        scales = _row_means(change)
+        if self.noise == "own_scale":
+            return scales + (change - scales).mean(axis=0)
+        return scales.mean() + change - scales if self.noise == "own_shape" else scales
 
     def fit_noise(self, weights: Array, residuals: Array, previous: Array) -> Array:
         """The family's most likely Ψ, given each component's (M, d) unexplained variances."""

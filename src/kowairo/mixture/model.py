@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from kowairo.arrays import Array
-from kowairo.mixture.covariance import Covariance, Diagonal, Full
+from kowairo.mixture.covariance import Covariance, Diagonal, Factored, Full
 from kowairo.mixture.density import Density
+from kowairo.mixture.statistics import Moments, Statistics
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,18 @@ class Mixture:
             log_weights = np.log(self.weights)
         peaks = log_weights - (log_determinants + self.means.shape[1] * math.log(2 * math.pi)) / 2
         return Density(peaks, self.means, self.covariance.variances, scales, projections)
+
+    def statistics(self, moments: Moments) -> Statistics:
+        """What one row drawn from the mixture adds to the statistics, on average."""
+        covariance, weights, products = self.covariance, self.weights[:, None], None
+        if moments.dense:
+            products = weights[:, None] * covariance.matrices
+        elif moments.probes is not None:
+            assert isinstance(covariance, Factored)
+            common = moments.probes @ covariance.loadings @ covariance.loadings.mT
+            products = weights[:, None] * (common + moments.probes * covariance.noise[:, None])
+        squares, sums = weights * covariance.variances, np.zeros_like(self.means)
+        return Statistics(self.means, self.weights, sums, squares, products, moments.probes)
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw n rows, grouped by component, and return them with their components."""

@@ -23,6 +23,14 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    def __getitem__(self, chosen: Array) -> "Sequences":
+        return self.spans(self.starts[chosen], self.lengths[chosen])
+
+    def spans(self, starts: Array, lengths: Array) -> "Sequences":
+        """Runs of the rows, as sequences of their own."""
+        jumps = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+        return Sequences(self.values[jumps + np.arange(len(jumps))], lengths)
+
     @cached_property
     def starts(self) -> Array:
         return np.cumsum(self.lengths) - self.lengths

@@ -2,6 +2,14 @@
 
 from kowairo.speakers.library import SpeakerLibrary
 from kowairo.speakers.paper import PaperRecipe
-from kowairo.speakers.results import Candidate, Enrolment, Identification, Speaker
+from kowairo.speakers.results import Candidate, Enrolment, Identification, Speaker, Verification
 
-__all__ = ["Candidate", "Enrolment", "Identification", "PaperRecipe", "Speaker", "SpeakerLibrary"]
+__all__ = [
+    "Candidate",
+    "Enrolment",
+    "Identification",
+    "PaperRecipe",
+    "Speaker",
+    "SpeakerLibrary",
+    "Verification",
+]

@@ -41,21 +41,25 @@ class AdaptedBand:
     def pool(self, summaries: Sequence[Summary]) -> Summary:
         return tuple(sum(parts[1:], parts[0]) for parts in zip(*summaries, strict=True))
 
-    def mixtures(self, summary: Summary) -> list[Mixture]:
-        """The adapted mixture of each view."""
-        relevances = self.mean_relevance, self.covariance_relevance
-        return [
-            prior.adapt(aligner.background, aligner.statistics(moments), *relevances)
-            for aligner, moments in zip(self.aligners, summary, strict=True)
-        ]
-
-    def model(self, mixtures: Sequence[Mixture]) -> Array:
-        """Every view's coefficients, end to end. Half precision moves a ratio by about 0.001."""
-        pairs = zip(self.aligners, mixtures, strict=True)
-        return np.concatenate([a.coefficients(m).ravel() for a, m in pairs], dtype=np.float16)
-
     def train(self, summary: Summary) -> Array:
-        return self.model(self.mixtures(summary))
+        """Every view's coefficients, end to end. Half precision moves a ratio by about 0.001."""
+        parts, relevances = [], (self.mean_relevance, self.covariance_relevance)
+        for aligner, moments in zip(self.aligners, summary, strict=True):
+            adapted = prior.adapt(aligner.background, aligner.statistics(moments), *relevances)
+            parts.append(aligner.coefficients(adapted).ravel())
+        return np.concatenate(parts, dtype=np.float16)
+
+    def standardised(self, summary: Summary) -> Array:
+        """What refinement is linear in."""
+        pairs = zip(self.aligners, summary, strict=True)
+        return np.concatenate([aligner.standardised(moments) for aligner, moments in pairs])
+
+    def corrected(self, model: Array, change: Array) -> Array:
+        """A model whose ratios are greater by `standardised(summary) @ change`."""
+        ends = np.cumsum([a.background.means.size + len(a.background.means) for a in self.aligners])
+        pairs = zip(self.aligners, np.split(len(ends) * change, ends[:-1]), strict=True)
+        corrections = [aligner.correction(part).ravel() for aligner, part in pairs]
+        return (model + np.concatenate(corrections)).astype(np.float16)
 
     def bank(self, models: Sequence[Array]) -> list[Bank]:
         ends = np.cumsum([0] + [aligner.n_coefficients for aligner in self.aligners])

@@ -1,3 +1,103 @@
+"""What to tell somebody who is enrolling: too little speech, a stray clip, two names for one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.features.speech import FRAME_RATE
+from kowairo.speakers.learning import Learned, Trial
+from kowairo.speakers.recipe import Recipe
+from kowairo.speakers.store import Clip, Store, Voice
+
+GOOD_SECONDS = 8  # of speech
+_NEIGHBOURS = 4
+_STRAY = 0.3  # of the ratio that the speaker's other clips get
+_TWIN = 0.85  # of the ratio that both speakers get on their own speech
+
+
 class Adviser:
-    def __init__(self, store, recipe): pass
-    def review(self, voice, bands, new): return b"", []
+    """Compares each new voice with the few nearest to it, so that a large library costs no more.
+
+    Nearness is between sketches: the mean rows, in the narrowest band.
+    """
+
+    def __init__(self, store: Store, recipe: Recipe) -> None:
+        self._store, self._recipe = store, recipe
+        with store.reading():
+            self._voices = {voice.speaker: voice for voice in store.voices()}
+            self._sketches = {name: np.frombuffer(b, "<f4") for name, b in store.sketches().items()}
+
+    def review(
+        self, voice: Voice, bands: Mapping[int, Learned], new: Sequence[Clip]
+    ) -> tuple[bytes, list[str]]:
+        """A voice's sketch, and the advice on it. Later voices are compared with it too."""
+        name, sketch, notes = voice.speaker, bands[max(bands)].mean.astype("<f4"), []
+        if (seconds := voice.frames / FRAME_RATE) < GOOD_SECONDS:
+            notes.append(
+                f"{name} has {seconds:.1f} s of speech. With more speech, {GOOD_SECONDS} s or "
+                "better 30, the voice is recognised far more often."
+            )
+        self._sketches.pop(name, None)
+        others = {other: self._ratios(other, voice, bands) for other in self._nearest(sketch)}
+        for other, (learned, ratios, expected) in others.items():
+            if np.median(ratios) > _TWIN * max(learned.expected, expected, 1):
+                notes.append(f"{name} and {other} sound like one person.")
+        notes.extend(_strays(name, bands[voice.band].trials, others, {clip.id for clip in new}))
+        self._voices[name], self._sketches[name] = voice, sketch
+        return sketch.tobytes(), notes
+
+    def _nearest(self, sketch: Array) -> list[str]:
+        names = list(self._sketches)
+        if len(names) <= _NEIGHBOURS:
+            return names
+        sketches = np.stack(list(self._sketches.values()))
+        distances = (((sketches - sketch) / (sketches.std(axis=0) + 1e-6)) ** 2).sum(axis=1)
+        return [names[i] for i in np.argsort(distances)[:_NEIGHBOURS]]
+
+    def _ratios(
+        self, other: str, voice: Voice, bands: Mapping[int, Learned]
+    ) -> tuple[Learned, Array, float]:
+        """In their shared band: the voice, its trials under the other, and the other's own."""
+        index = max(voice.band, self._voices[other].band)
+        band, learned = self._recipe.bands[index], bands[index]
+        bank = band.bank(self._store.models([other], index, staged=True))
+        ratios = band.ratios([trial.summary for trial in learned.trials], [bank])[:, 0]
+        return learned, ratios, self._voices[other].expected[index] or 0.0
+
+
+def _strays(
+    name: str,
+    trials: Sequence[Trial],
+    others: Mapping[str, tuple[Learned, Array, float]],
+    new: set[int],
+) -> Iterator[str]:
+    by_clip = defaultdict(list)
+    for trial in trials:
+        by_clip[trial.clip].append(trial)
+    ratios = {clip: np.mean([trial.ratio for trial in own]) for clip, own in by_clip.items()}
+    usual = np.median(list(ratios.values()))
+    for clip, ratio in ratios.items():
+        long_enough = sum(trial.frames for trial in by_clip[clip]) >= FRAME_RATE
+        if (
+            clip.id not in new
+            or not long_enough
+            or len(ratios) < 3
+            or usual < 1
+            or ratio > _STRAY * usual
+        ):
+            continue
+        like = [
+            other
+            for other, (learned, theirs, expected) in others.items()
+            if any(
+                r > max(t.ratio, expected / 2)
+                for t, r in zip(learned.trials, theirs, strict=True)
+                if t.clip == clip
+            )
+        ]
+        if like:
+            yield f"{clip.label} sounds more like {like[0]} than like the rest of {name}."
+        else:
+            yield f"{clip.label} does not sound like the rest of {name}. Is it somebody else?"

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,21 @@ from kowairo.speakers.adapted import PARAMETERS, AdaptedRecipe
 from kowairo.speakers.recipe import Features
 from kowairo.speakers.views import View, rows_of
 
+
+class Plan(NamedTuple):
+    """How to train the background of one view."""
+
+    view: View
+    n_components: int
+    offset_share: float  # of the spread of speakers' offsets, which is put down to their channels
+
+
 BANDS = {
-    "wide": [View(0, 8000, 0.08, 41, 23), View(0, 8000, 0, 37, 20)],
-    "narrow": [View(200, 3600, 0.08, 31, 20), View(200, 3600, 0, 29, 16)],
+    "wide": [Plan(View(0, 8000, 0.12, 41, 23), 32, 0.3), Plan(View(0, 8000, 0, 37, 20), 16, 0.6)],
+    "narrow": [Plan(View(0, 3700, 0.08, 31, 20), 16, 0.6), Plan(View(0, 3700, 0, 29, 16), 16, 0.6)],
+    "telephone": [Plan(View(300, 3600, 0.08, 31, 20), 16, 0.6)],
 }
-_N_COMPONENTS = 16
 _N_FACTORS = 24
-_OFFSET_SHARE = 0.6
 
 
 @cache
@@ -48,40 +56,41 @@ def save(file: IO[bytes] | Path, settings: dict[str, Any], arrays: dict[str, Any
 def train(
     speakers: Sequence[Sequence[Features]], progress: Progress = silent, seed: int = 0
 ) -> AdaptedRecipe:
-    """The default recipe on a background of these speakers, each of them the pieces of its speech."""
+    """The default recipe on a background of these speakers, each a list of pieces."""
     arrays, rng = {}, np.random.default_rng(seed)
-    jobs = [(b, name, i) for b, name in enumerate(BANDS) for i in range(len(BANDS[name]))]
-    for done, (band, name, i) in enumerate(jobs):
+    jobs = [(b, name, *plan) for b, name in enumerate(BANDS) for plan in enumerate(BANDS[name])]
+    for done, (band, name, i, plan) in enumerate(jobs):
         progress("Training", done, len(jobs))
         tables = [
             np.concatenate(parts)
             for pieces in speakers
-            if (parts := [rows_of([BANDS[name][i]], p.values)[0] for p in pieces if p.band <= band])
+            if (parts := [rows_of([plan.view], p.values)[0] for p in pieces if p.band <= band])
         ]
-        parameters = _fit(tables, BANDS[name][i], rng)
+        parameters = _fit(tables, plan, rng)
         for parameter, value in zip(PARAMETERS, parameters, strict=True):
             arrays[f"{name}/{i}/{parameter}"] = value.astype(np.float32)
     settings = {
         "name": "default",
-        "bands": {name: [asdict(view) for view in band] for name, band in BANDS.items()},
+        "bands": {name: [asdict(plan.view) for plan in band] for name, band in BANDS.items()},
         "mean_relevance": 16,
         "covariance_relevance": 200,
     }
     return AdaptedRecipe(settings, arrays)
 
 
-def _fit(tables: list[Array], view: View, rng: np.random.Generator) -> tuple[Array, ...]:
+def _fit(tables: list[Array], plan: Plan, rng: np.random.Generator) -> tuple[Array, ...]:
     """A Ψ-shared mixture of all the speakers' rows, and the spread of their offsets from it."""
-    from kowairo.mixture import clustering, em, estep  # these load Numba
+    from kowairo.mixture import em, estep, starts  # these load Numba
 
     rows = estep.Rows(np.concatenate(tables))
     family = FactorFamily("UCU", _N_FACTORS, 1e-3 * rows.values.var(axis=0, dtype=np.float64))
-    first = em.start(family, clustering.k_means(rows, _N_COMPONENTS, rng), rows, rng)
+    first = starts.by_method(family, rows, plan.n_components, "kmeans", rng)
     mixture = em.fit(family, first, rows, max_iter=40, tol=1e-3).mixture
     assert isinstance(mixture.covariance, Factored)
 
-    unbound = Aligner(mixture, 1e6 * np.eye(view.n_cepstra))
+    identity = np.eye(plan.view.n_cepstra)
+    unbound = Aligner(mixture, 1e6 * identity)
     offsets = np.concatenate([unbound.expand([unbound.moments(t)]).offsets for t in tables])
-    spread = _OFFSET_SHARE * offsets.T @ offsets / len(offsets) + 1e-6 * np.eye(view.n_cepstra)
+    spread = plan.offset_share * offsets.T @ offsets / len(offsets) + 1e-6 * identity
     covariance = mixture.covariance
     return mixture.weights, mixture.means, covariance.loadings, covariance.noise, spread

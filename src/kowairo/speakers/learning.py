@@ -11,9 +11,10 @@ from kowairo.speakers.recipe import Band, Summary
 from kowairo.speakers.store import Clip, Store
 
 LEAST_SECONDS = 2.0  # of speech, to enrol
-_FOLDS = 3
+FOLDS = 3
 _TRIAL_FRAMES = 3 * FRAME_RATE
-_MOST_TRIALS = 96
+_MOST_TRIALS = 48
+_LUMP_FRAMES = 1500
 
 
 @dataclass(frozen=True)
@@ -50,43 +51,60 @@ def learn(store: Store, clips: Sequence[Clip], band: Band, index: int) -> Learne
     """Train on the clips that fill the band at this `index`, and cross-validate in three folds."""
     sizes = [frames for frames, filled in store.shapes(clips) if filled <= index]
     stride = -(-max(len(sizes), sum(sizes) // _TRIAL_FRAMES) // _MOST_TRIALS)
-    folds: list[list[Summary]] = [[] for _ in range(_FOLDS)]
-    kept: list[list[tuple[Clip, int, Summary]]] = [[] for _ in range(_FOLDS)]
-    total = np.zeros(1)
-    for n, (clip, fold, rows) in enumerate(_stretches(store, clips, band, index, sum(sizes))):
-        summary = band.summarise(rows)
-        folds[fold].append(summary)
-        if len(folds[fold]) > 16:
-            folds[fold] = [band.pool(folds[fold])]
-        if n % stride == 0 or not kept[fold]:
-            kept[fold].append((clip, len(rows), summary))
+    folds, total = [Fold(band) for _ in range(FOLDS)], np.zeros(1)
+    for n, (clip, i, rows) in enumerate(stretches(store, clips, band, index)):
+        folds[i].add(clip, rows, tried=n % stride == 0)
         total = total + rows.sum(axis=0)
 
-    pooled = [band.pool(summaries) for summaries in folds]
-    trials = []
-    for fold, held in enumerate(kept):
-        bank = band.bank([band.train(band.pool(pooled[:fold] + pooled[fold + 1 :]))])
-        ratios = band.ratios([summary for _, _, summary in held], [bank])[:, 0]
-        trials += [Trial(*stretch, ratio) for stretch, ratio in zip(held, ratios, strict=True)]
+    pooled, trials = [fold.pooled() for fold in folds], []
+    for i, fold in enumerate(folds):
+        bank = band.bank([band.train(band.pool(pooled[:i] + pooled[i + 1 :]))])
+        ratios = band.ratios([summary for _, _, summary in fold.tried], [bank])[:, 0]
+        trials += [Trial(*tried, ratios[n]) for n, tried in enumerate(fold.tried)]
     return Learned(band.train(band.pool(pooled)), trials, total / sum(sizes))
 
 
-def _stretches(
-    store: Store, clips: Sequence[Clip], band: Band, index: int, total: int
+class Fold:
+    """Stretches that will be tried keep their own summaries. The rest are summed up in lumps."""
+
+    def __init__(self, band: Band) -> None:
+        self.tried: list[tuple[Clip, int, Summary]] = []
+        self._band, self._rest, self._waiting = band, list[Summary](), list[Array]()
+
+    def add(self, clip: Clip, rows: Array, *, tried: bool) -> None:
+        if tried or not self.tried:
+            self.tried.append((clip, len(rows), self._band.summarise(rows)))
+            return
+        self._waiting.append(rows)
+        if sum(map(len, self._waiting)) > _LUMP_FRAMES:
+            self._flush()
+
+    def pooled(self) -> Summary:
+        self._flush()
+        return self._band.pool(self._rest + [summary for _, _, summary in self.tried])
+
+    def _flush(self) -> None:
+        if self._waiting:
+            lump = self._band.summarise(np.concatenate(self._waiting))
+            self._rest, self._waiting = [self._band.pool([*self._rest, lump])], []
+
+
+def stretches(
+    store: Store, clips: Sequence[Clip], band: Band, index: int
 ) -> Iterator[tuple[Clip, int, Array]]:
     """Rows, a few seconds at a time, with their fold: a third of all the speech, in its order.
 
     A fold ends with a clip where it can, since the same clip flatters a model.
     """
-    position = 0
+    position, total = 0, sum(frames for frames, filled in store.shapes(clips) if filled <= index)
     for clip in clips:
         for piece in store.features(clip):
             if piece.band > index:
                 continue
             rows = band.rows(piece.values)
-            whole = len(rows) <= total / _FOLDS
+            whole = len(rows) <= total / FOLDS
             middle = position + len(rows) // 2
-            size = min(_TRIAL_FRAMES, total / _FOLDS / (1 if whole else 2))
+            size = min(_TRIAL_FRAMES, total / FOLDS / (1 if whole else 2))
             for part in np.array_split(rows, int(np.ceil(len(rows) / size))):
-                yield clip, _FOLDS * (middle if whole else position + len(part) // 2) // total, part
+                yield clip, FOLDS * (middle if whole else position + len(part) // 2) // total, part
                 position += len(part)

@@ -2,22 +2,26 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.errors import AudioError, LibraryError, UsageError
+from kowairo.mixture.mce import MCE, Outcome
 from kowairo.progress import Progress, silent
 from kowairo.speakers import enrolment
-from kowairo.speakers.calibration import STRANGERS
-from kowairo.speakers.judge import Judge
+from kowairo.speakers.calibration import Calibration
+from kowairo.speakers.judge import STRANGERS, Judge
 from kowairo.speakers.names import clean_name, labelled
 from kowairo.speakers.recipe import Recipe
 from kowairo.speakers.recipes import describe, recipe_named, recorded_recipe, same_recipe
-from kowairo.speakers.results import Enrolment, Identification, Speaker
+from kowairo.speakers.results import Enrolment, Identification, Speaker, Verification
 from kowairo.speakers.scoring import Scorer
 from kowairo.speakers.store import Store
+
+Answer = TypeVar("Answer", Identification, Verification)
 
 
 class SpeakerLibrary:
@@ -143,6 +147,33 @@ class SpeakerLibrary:
         weighed = judge.scorer.weigh(read_source(source, sample_rate=sample_rate), progress)
         return (judge.identify(*pair, closed_set=closed_set, top=top) for pair in weighed)
 
+    def verify(
+        self,
+        name: str,
+        clip: Source,
+        *,
+        sample_rate: int | None = None,
+        strangers: float = STRANGERS,
+    ) -> Verification:
+        """Whether one clip is of this speaker. A recording or a cloned voice will pass."""
+        return _only(self.verify_all(name, _one(clip, sample_rate), strangers=strangers))
+
+    def verify_all(
+        self,
+        name: str,
+        source: Source,
+        *,
+        sample_rate: int | None = None,
+        strangers: float = STRANGERS,
+        progress: Progress = silent,
+    ) -> Iterator[Verification]:
+        """`verify` for each clip of a source, in order. One that fails has an `error`."""
+        judge, name = self.judge(strangers), clean_name(name)
+        if name not in judge.scorer.speakers:
+            raise self._store.missing(name)
+        weighed = judge.scorer.weigh(read_source(source, sample_rate=sample_rate), progress)
+        return (judge.verify(*pair, name) for pair in weighed)
+
     def speakers(self) -> list[Speaker]:
         """Everybody who is enrolled, by name."""
         voices = self._store.voices() if self._store.exists() else []
@@ -155,12 +186,45 @@ class SpeakerLibrary:
     def rename(self, old: str, new: str) -> None:
         self._existing().rename(clean_name(old), clean_name(new))
 
+    def refine(self, options: MCE | None = None, *, progress: Progress = silent) -> Outcome:
+        """Train the speakers against each other by MCE, from the features that the library holds.
+
+        The refined models are used only if they did better on held-out clips. Enrolling or
+        removing anybody drops them.
+        """
+        from kowairo.speakers.refinement import refine  # loads Numba
+
+        return refine(self._existing(), self.recipe, options or MCE(), progress)
+
+    def calibrate(
+        self,
+        strangers: Source | None,
+        *,
+        sample_rate: int | None = None,
+        progress: Progress = silent,
+    ) -> int:
+        """Take scores from how these clips, of people who are not enrolled, fit the library.
+
+        Returns the number of clips used. With None, the built-in calibration is restored.
+        """
+        if strangers is None:
+            self._existing().put_setting("calibration", None)
+            return 0
+        weighed = self.judge().scorer.weigh(
+            read_source(strangers, sample_rate=sample_rate), progress
+        )
+        clips = (evidence for _, evidence in weighed if not isinstance(evidence, str))
+        count, limits = Calibration.of(self.recipe).limits_for(clips)
+        self._store.put_setting("calibration", limits)
+        return count
+
     def judge(self, strangers: float = STRANGERS) -> Judge:
         """The library's voices as they are now, and its rule for naming them."""
         version = self._existing().version()
         if self._scorer is None or self._scorer[0] != version:
             self._scorer = version, Scorer(self._store, self.recipe)
-        return Judge(self._scorer[1], strangers)
+        own = self._store.setting("calibration") or {}
+        return Judge(self._scorer[1], replace(Calibration.of(self.recipe), **own), strangers)
 
     def _existing(self) -> Store:
         if not self._store.exists():
@@ -179,7 +243,7 @@ def _one(clip: Source, sample_rate: int | None) -> list[Utterance]:
     return utterances
 
 
-def _only(results: Iterator[Identification]) -> Identification:
+def _only(results: Iterator[Answer]) -> Answer:
     (result,) = results
     if result.error:
         raise AudioError(f"{result.id}: {result.error}")

@@ -16,7 +16,9 @@ def clean_name(name: str) -> str:
         raise UsageError(f"A speaker's name must be text, not {type(name).__name__}.")
     cleaned = " ".join(unicodedata.normalize("NFC", name).split())
     if not 0 < len(cleaned) <= MAX_LENGTH:
-        raise UsageError(f"A speaker's name needs 1 to {MAX_LENGTH} characters, not {len(cleaned)}.")
+        raise UsageError(
+            f"A speaker's name needs 1 to {MAX_LENGTH} characters, not {len(cleaned)}."
+        )
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in cleaned):
         raise UsageError(f"The name {name!r} has a control character, or is not UTF-8.")
     return cleaned

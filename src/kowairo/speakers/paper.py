@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,10 +12,15 @@ from kowairo.errors import UsageError
 from kowairo.features.mcep import mel_cepstrum
 from kowairo.features.speech import detect_speech
 from kowairo.mixture.covariance import Full
-from kowairo.mixture.families import Family, family_named
+from kowairo.mixture.families import TIES, Family, family_named
+from kowairo.mixture.mce import MCE, Outcome
 from kowairo.mixture.model import Mixture
+from kowairo.progress import Progress, silent
 from kowairo.speakers.background import built_in
 from kowairo.speakers.recipe import Features, Summary
+
+if TYPE_CHECKING:
+    from kowairo.mixture.sequences import Sequences
 
 ORDER = 12
 MAX_COMPONENTS = 1024
@@ -33,11 +38,14 @@ class PaperRecipe:
         families such as "UCC", or a kind of Gaussian ("diag", "full", "tied" or "spherical").
     n_components, n_factors
         M and q.
+    bayesian
+        Whether variational Bayes chooses each speaker's M and q, up to those given.
     """
 
     structure: str = "noise"
     n_components: int = 64
     n_factors: int = 6
+    bayesian: bool = False
     # A model of anybody, which the paper does not need: it only serves to tell strangers.
     arrays: dict[str, Array] = field(
         default_factory=lambda: built_in("paper")[1], repr=False, compare=False, kw_only=True
@@ -51,6 +59,8 @@ class PaperRecipe:
                 f"The paper's recipe takes 1 to {MAX_COMPONENTS} components, and 1 to {ORDER - 1} "
                 f"factors for its {ORDER} columns, not {self.n_components} and {self.n_factors}."
             )
+        if self.bayesian and self.structure not in TIES:
+            raise UsageError(f"Variational Bayes takes one of the structures {', '.join(TIES)}.")
         try:
             self.family(0.0)
         except ValueError as error:
@@ -62,7 +72,9 @@ class PaperRecipe:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"name": "paper"} | {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
+        return {"name": "paper"} | {
+            f.name: getattr(self, f.name) for f in fields(self) if f.compare
+        }
 
     def analyse(self, samples: Array) -> Features | None:
         speech = detect_speech(samples, self.rate)
@@ -86,12 +98,34 @@ class PaperRecipe:
 
     def fit(self, frames: Array) -> Mixture:
         """A speaker's mixture. The same frames always give the same one."""
-        from kowairo.mixture import clustering, em, estep  # these load Numba
+        from kowairo.mixture import bayes, em, estep, starts  # these load Numba
 
         rows, rng = estep.Rows(frames), np.random.default_rng(0)
-        family = self.family(frames.var(axis=0, dtype=np.float64) + 1e-9)
-        first = em.start(family, clustering.lbg(rows, self.n_components, rng), rows, rng)
+        family = self.family(variances := frames.var(axis=0, dtype=np.float64) + 1e-9)
+        first = starts.by_method(family, rows, self.n_components, "lbg", rng)
+        if self.bayesian:
+            return bayes.fit(first, rows, _FLOOR * variances, max_iter=100, tol=1e-3).mixture
         return em.fit(family, first, rows, max_iter=100, tol=1e-3).mixture
+
+    def refined(
+        self,
+        mixtures: Sequence[Mixture],
+        clips: "Sequences",
+        labels: Array,
+        options: MCE,
+        progress: Progress = silent,
+    ) -> tuple[Sequence[Mixture], Outcome]:
+        """The mixtures that `fit` made of each speaker's clips, after MCE."""
+        from kowairo.mixture.classes import Classes, discriminate
+
+        by_row, rng = np.repeat(labels, clips.lengths), np.random.default_rng(0)
+
+        def refit(kept: Array) -> list[Mixture]:
+            return [self.fit(clips.values[kept & (by_row == s)]) for s in range(len(mixtures))]
+
+        start = Classes(self.family(0.0), mixtures)
+        trained, outcome = discriminate(start, refit, clips, labels, options, rng, progress)
+        return trained.mixtures, outcome
 
     def model(self, mixture: Mixture) -> Array:
         """(M, 1 + d + d²): each component's weight, mean and covariance matrix."""

@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeAlias
 from kowairo.arrays import Array
 from kowairo.features.speech import FRAME_RATE
 
+NO_SPEECH = "no speech"
+
 Summary: TypeAlias = tuple[Array, ...]
 
 

@@ -30,9 +30,29 @@ class Identification:
     score: float | None = None
     candidates: list[Candidate] = field(default_factory=list)
     seconds: float = 0.0  # of speech
-    start: float = 0.0
+    start: float | None = None  # of a table's row that is a part of a file
     end: float | None = None
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Whether one clip is of the speaker that it was said to be of. It is true if `accepted`.
+
+    `score` is the share of strangers who would fit that speaker less well.
+    """
+
+    id: str
+    speaker: str | None = None
+    accepted: bool = False
+    score: float | None = None
+    seconds: float = 0.0
+    start: float | None = None
+    end: float | None = None
+    error: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.accepted
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kowairo.arrays import Array
-from kowairo.corpus import Piece, Utterance
+from kowairo.corpus import Utterance, hear
 from kowairo.progress import Progress
-from kowairo.speakers.hearing import NO_SPEECH, hear
-from kowairo.speakers.recipe import Features, Recipe
+from kowairo.speakers.recipe import NO_SPEECH, Features, Recipe
 from kowairo.speakers.results import Enrolment
 from kowairo.speakers.store import Clip, Store
 
@@ -79,14 +79,11 @@ def _hear(
     report: Enrolment,
     progress: Progress,
 ) -> list[tuple[int, Clip]]:
-    def work(piece: Piece) -> tuple[Features | None, float]:
-        features = None if piece.error else recipe.analyse(piece.samples)
-        return features, _clipped_share(piece.samples) if features else 0.0
-
     heard, waiting, written = [], list[tuple[Clip, int, Features | None]](), time.monotonic()
-    for piece, (features, clipped) in hear(utterances, recipe.rate, work, progress):
+    for piece, result in hear(utterances, recipe.rate, partial(_examine, recipe), progress):
+        features, digest, clipped = result or (None, b"", 0.0)
         draft = drafts[piece.index]
-        draft.digest.update(piece.samples)
+        draft.digest.update(digest)
         draft.clipped = max(draft.clipped, clipped)
         if piece.error or (piece.last and not features and not draft.pieces):
             report.failures.append((draft.clip.label, piece.error or NO_SPEECH))
@@ -122,9 +119,11 @@ def _origin(utterance: Utterance) -> bytes | None:
     return hashlib.sha256(repr((*marks, *span)).encode()).digest()
 
 
-def _clipped_share(samples: Array) -> float:
-    sizes = np.abs(samples)
-    return np.count_nonzero(sizes > 0.98 * min(sizes.max(), 1)) / len(sizes)
+def _examine(recipe: Recipe, samples: Array) -> tuple[Features | None, bytes, float]:
+    """The features, a digest of the samples, and the share of them that are clipped."""
+    features, sizes = recipe.analyse(samples), np.abs(samples)
+    clipped = np.count_nonzero(sizes > 0.98 * min(sizes.max(), 1)) / len(sizes) if features else 0
+    return features, hashlib.sha256(samples.data).digest(), clipped
 
 
 def _duplicate(utterance: Utterance, twin: Clip) -> str:
@@ -135,4 +134,6 @@ def _duplicate(utterance: Utterance, twin: Clip) -> str:
         )
     if twin.label == utterance.label:
         return f"{twin.label} is enrolled for {twin.speaker} already. It counts once."
-    return f"{utterance.label} is the same audio as {twin.label}, of {twin.speaker}. It counts once."
+    return (
+        f"{utterance.label} is the same audio as {twin.label}, of {twin.speaker}. It counts once."
+    )

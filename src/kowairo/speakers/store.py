@@ -112,21 +112,27 @@ class Store(Database):
     # Voices
 
     def voices(self) -> list[Voice]:
-        query = "SELECT speaker, clips, frames, expected FROM voices WHERE enrolled ORDER BY speaker"
-        return [Voice(*row[:3], json.loads(row[3])) for row in self._select(query)]
+        query = (
+            "SELECT speaker, clips, frames, expected FROM voices WHERE enrolled ORDER BY speaker"
+        )
+        return [Voice(name, clips, n, json.loads(e)) for name, clips, n, e in self._select(query)]
 
     def sketches(self) -> dict[str, bytes]:
         return dict(self._select("SELECT speaker, sketch FROM voices WHERE enrolled"))
 
-    def models(self, speakers: Iterable[str], band: int, *, staged: bool = False) -> list[Array]:
-        """Refined ones where there are any. With `staged`, the newest ones, and never refined."""
+    def models(
+        self, speakers: Iterable[str], band: int, *, staged: bool = False, refined: bool = False
+    ) -> list[Array]:
+        """`staged` and `refined` ones, where they are asked for and there are any."""
         query = """
             SELECT model FROM voices JOIN models ON voice = id
-            WHERE speaker = ? AND band = ? AND iif(?, NOT refined, enrolled)
+            WHERE speaker = ? AND band = ? AND (enrolled OR ?) AND refined <= ?
             ORDER BY enrolled, refined DESC LIMIT 1
         """
         with self.reading() as sql:
-            rows = [sql.execute(query, (name, band, staged)).fetchone() for name in speakers]
+            rows = [
+                sql.execute(query, (name, band, staged, refined)).fetchone() for name in speakers
+            ]
             if None in rows:
                 raise ConflictError(f"{self}: a speaker was removed or renamed meanwhile")
             return [from_blob(blob) for (blob,) in rows]
@@ -155,6 +161,20 @@ class Store(Database):
             sql.executemany("DELETE FROM clips WHERE speaker = ? AND NOT enrolled", zip(speakers))
             if changes:
                 self._drop_refinement(sql)
+
+    def refine(self, voices: Sequence[Voice], band: int, models: Sequence[Array]) -> None:
+        """Put these refined models, or none, in the place of any others."""
+        with self.writing() as sql:
+            if self.voices() != voices:
+                raise ConflictError(f"{self}: it was changed meanwhile. Refine it again.")
+            self._drop_refinement(sql)
+            query = (
+                "INSERT INTO models SELECT id, ?, 1, ? FROM voices WHERE speaker = ? AND enrolled"
+            )
+            for voice, model in zip(voices, models, strict=False):
+                sql.execute(query, (band, to_blob(model), voice.speaker))
+            if models:
+                self.put_setting("refinement", {"band": band})
 
     def remove(self, speakers: Iterable[str]) -> None:
         with self.writing() as sql:

@@ -1,4 +1,4 @@
-"""The default recipe's front end: several views of one mel spectrogram, in two bands."""
+"""The default recipe's front end: several views of one mel spectrogram, in three bands."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from kowairo.speakers.recipe import Features
 
 RATE = 2 * TOP_FREQUENCY
 _EDGES = mel_points(N_FILTERS, 0, TOP_FREQUENCY)
-_EMPTY = 10 ** (-45 / 10)  # wide-band speech is seldom 35 dB weaker above 4 kHz than below
+_WIDE, _NARROW, _TELEPHONE = range(3)
 
 
 def _filters(low: float, high: float) -> slice:
@@ -27,11 +27,27 @@ def analyse(samples: Array) -> Features | None:
     speech = speech_in(log_energies)
     if not speech.any():
         return None
-    mean = np.exp(log_energies[speech]).mean(axis=0)
-    highs = min(mean[_filters(4300, 5800)].mean(), mean[_filters(5800, 7200)].mean())
-    narrow = highs < _EMPTY * mean[_filters(300, 3400)].mean()
     values = np.column_stack([log_energies, speech]).astype(np.float16)
-    return Features(values, int(speech.sum()), int(narrow))
+    return Features(values, int(speech.sum()), _band(log_energies[speech]))
+
+
+def _band(log_energies: Array) -> int:
+    """The widest band that speech fills, whatever rate it is stored at. The limits are in dB.
+
+    Too narrow a guess costs a little accuracy, and too wide a one costs nearly all of it.
+    """
+    decibels = log_energies * (10 / np.log(10))
+    loud = np.sort(decibels, axis=0)[3 * len(decibels) // 4]
+
+    def level(low: float, high: float) -> float:
+        return loud[_filters(low, high)].mean()
+
+    top = min(level(4300, 5800), level(5800, 7200)) - level(300, 3400)
+    cliff = level(4300, 5200) - level(2500, 3500)
+    if top > -45 and max(top, cliff) > -28:
+        return _WIDE
+    bass = decibels[:, _filters(60, 200)].mean() - decibels[:, _filters(300, 1000)].mean()
+    return _NARROW if bass > -26 else _TELEPHONE
 
 
 @dataclass(frozen=True)

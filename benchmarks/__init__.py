@@ -1,0 +1,1 @@
+"""Kowairo beside its peers, on this machine. Run `python -m benchmarks --help`."""

@@ -1,0 +1,3 @@
+from kowairo.cli import main
+
+main()

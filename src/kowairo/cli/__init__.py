@@ -1,0 +1,56 @@
+"""The command line: arguments in, tables out.
+
+Commands import what they need when they run, so that `--help` loads neither NumPy nor PyAV.
+"""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from kowairo.cli import evaluating, identifying, speakers, studying
+from kowairo.cli.terminal import say
+from kowairo.errors import KowairoError, UsageError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in speakers.enroll, identifying.identify, identifying.verify, evaluating.evaluate:
+    app.command(no_args_is_help=True)(command)
+app.add_typer(speakers.app, name="speakers")
+app.add_typer(studying.app, name="study")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("kowairo", version("kowairo"))
+        raise typer.Exit
+
+
+@app.callback()
+def _kowairo(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Tell who is speaking. Try: kowairo identify examples/voices examples/clips"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0 when done, 1 if some input failed, and 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(arguments, prog_name="kowairo")
+    except KowairoError as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        say(f"Error: {error.filename or 'the output'}: {error.strerror}")
+        sys.exit(1)

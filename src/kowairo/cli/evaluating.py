@@ -1,0 +1,54 @@
+"""The commands that measure."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from kowairo.cli import options as o
+from kowairo.cli.output import Format, print_table, write
+from kowairo.cli.terminal import progress_bar, say
+
+
+def evaluate(
+    enroll: Annotated[Path, Argument(metavar="ENROLL", help=o.LABELLED)],
+    test: Annotated[Path, Argument(metavar="TEST", help="Other recordings with their speakers.")],
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page with plots.")
+    ] = None,
+    strangers: o.Strangers = 0.05,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+    recipe: o.RecipeOption = None,
+    structure: o.Structure = None,
+    components: o.Components = None,
+    factors: o.Factors = None,
+) -> None:
+    """Measure how often speakers are confused, missed, or taken for strangers."""
+    from kowairo import evaluation
+    from kowairo.outputs import check_writable
+
+    if report:
+        check_writable(report)
+    utterances = o.read([test], channel, run_commands)
+    chosen = o.chosen_recipe(recipe, structure, components, factors)
+    with o.library_to_read(enroll, run_commands, chosen, channel) as library:
+        with progress_bar() as progress:
+            result = evaluation.evaluate(
+                library, utterances, strangers=strangers, progress=progress
+            )
+        for what, cause in result.failures:
+            say(f"Counted as an error, {what}: {cause}")
+        if form == Format.table:
+            print_table(["measure", "value", "95% interval", "clips"], result.summary())
+            if pairs := result.confusions[:10]:
+                print()
+                print_table(["speaker", "taken for", "clips"], pairs)
+        else:
+            record = result.record()
+            write([record], form, [name for name in record if name != "confusions"])
+        if report:
+            result.write_report(report)
+            say(f"Wrote {report}.")
+    raise Exit(bool(result.failures))

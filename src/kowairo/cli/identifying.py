@@ -1,0 +1,72 @@
+"""The commands that say who speaks in a clip."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from kowairo.cli import options as o
+from kowairo.cli.output import Format, write
+from kowairo.cli.terminal import progress_bar
+
+if TYPE_CHECKING:
+    from kowairo.speakers import Identification, Verification
+
+
+def identify(
+    library: o.ReadLibrary,
+    sources: o.Sources,
+    closed_set: Annotated[
+        bool, Option("--closed-set", help="Always name the likeliest speaker, never unknown.")
+    ] = False,
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help="List this many candidates.", show_default="3")
+    ] = None,
+    strangers: o.Strangers = 0.05,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Name the speaker of each clip, or say that the voice is unknown."""
+    utterances = o.read(sources, channel, run_commands)
+    listed = ["candidates"] if top or form != Format.table else []
+    with o.library_to_read(library, run_commands) as opened, progress_bar() as progress:
+        results = opened.identify_all(
+            utterances, closed_set=closed_set, strangers=strangers, top=top or 3, progress=progress
+        )
+        columns = ["id", "start", "end", "speaker", "score", *listed, "error"]
+        if not write(_records(results), form, columns):
+            raise Exit(1)
+
+
+def verify(
+    library: o.ReadLibrary,
+    name: Annotated[str, Argument(metavar="NAME", help="Whom the clips are said to be of.")],
+    sources: o.Sources,
+    strangers: o.Strangers = 0.05,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Check that clips are of one speaker, and exit with 1 if any is not.
+
+    A recording of that speaker, or a cloned voice, will pass.
+    """
+    utterances, accepted = o.read(sources, channel, run_commands), []
+
+    def noted(result: "Verification") -> "Verification":
+        accepted.append(result.accepted)
+        return result
+
+    with o.library_to_read(library, run_commands) as opened, progress_bar() as progress:
+        results = opened.verify_all(name, utterances, strangers=strangers, progress=progress)
+        columns = ["id", "start", "end", "accepted", "score", "error"]
+        write(_records(map(noted, results)), form, columns)
+    raise Exit(not all(accepted))
+
+
+def _records(results: "Iterable[Identification | Verification]") -> Iterator[dict[str, Any]]:
+    for result in results:
+        record = {"id": result.id, "error": result.error} if result.error else asdict(result)
+        yield {k: v for k, v in record.items() if v is not None or k == "speaker"}

@@ -1,0 +1,113 @@
+"""The arguments and options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from kowairo.cli.output import Format
+from kowairo.cli.terminal import progress_bar, say
+from kowairo.errors import LibraryError, UsageError
+
+if TYPE_CHECKING:
+    from kowairo.corpus import Utterance
+    from kowairo.speakers import Enrolment, SpeakerLibrary
+    from kowairo.speakers.recipe import Recipe
+
+SOURCE = "An audio file, a folder, a Kaldi data directory, or a CSV or TSV table."
+LABELLED = "A library file, or recordings with their speakers, to be enrolled in memory."
+_INPUT, _MODEL = "Input", "Model, for a new library"
+
+
+class RecipeName(StrEnum):
+    default = "default"
+    paper = "paper"
+
+
+Library = Annotated[Path, Argument(metavar="LIBRARY", help="The library's file.")]
+ReadLibrary = Annotated[Path, Argument(metavar="LIBRARY", help=LABELLED)]
+Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help=SOURCE)]
+FormatOption = Annotated[Format, Option("--format", help="How to print the results.")]
+Strangers = Annotated[
+    float, Option(metavar="SHARE", help="The share of strangers that may be given a name.")
+]
+Channel = Annotated[
+    int | None,
+    Option(min=1, help="Use only this channel, counted from 1.", rich_help_panel=_INPUT),
+]
+RunCommands = Annotated[
+    bool,
+    Option("--run-commands", help="Run the shell commands in a wav.scp.", rich_help_panel=_INPUT),
+]
+RecipeOption = Annotated[
+    RecipeName | None,
+    Option(help="MAP from a background model, or the paper's method.", rich_help_panel=_MODEL),
+]
+Structure = Annotated[
+    str | None,
+    Option(
+        "--structure",
+        "--tie",
+        help="For paper: what is shared (none, noise, loadings, both), a pgmm family such as "
+        "UCC, or diag or full.",
+        show_default="noise",
+        rich_help_panel=_MODEL,
+    ),
+]
+Components = Annotated[
+    int | None, Option(help="For paper: M.", show_default="64", rich_help_panel=_MODEL)
+]
+Factors = Annotated[
+    int | None, Option(help="For paper: q.", show_default="6", rich_help_panel=_MODEL)
+]
+
+
+def read(sources: list[Path], channel: int | None, run_commands: bool) -> "list[Utterance]":
+    from kowairo.corpus import read_source
+
+    return read_source(sources, channel=channel, run_commands=run_commands)
+
+
+def chosen_recipe(
+    name: RecipeName | None, structure: str | None, components: int | None, factors: int | None
+) -> "str | Recipe | None":
+    from kowairo.speakers import PaperRecipe
+
+    options = {"structure": structure, "n_components": components, "n_factors": factors}
+    given = {key: value for key, value in options.items() if value is not None}
+    if given and name != RecipeName.paper:
+        raise UsageError("--structure, --components and --factors go with --recipe paper.")
+    return PaperRecipe(**given) if given else name and name.value  # type: ignore[arg-type]
+
+
+@contextmanager
+def library_to_read(
+    path: Path, run_commands: bool, recipe: "str | Recipe | None" = None, channel: int | None = None
+) -> "Iterator[SpeakerLibrary]":
+    """A library, or a source enrolled in memory. If some of that fails, so does the command."""
+    from kowairo.corpus import is_collection
+    from kowairo.speakers import SpeakerLibrary
+
+    in_memory, failed = is_collection(path), False
+    with SpeakerLibrary(None if in_memory else path, recipe) as library:
+        if in_memory:
+            with progress_bar() as progress:
+                report = library.enroll_all(read([path], channel, run_commands), progress=progress)
+            failed = tell(report)
+        elif not path.exists():
+            raise LibraryError(f"{path}: there is no such library or folder")
+        yield library
+    if failed:
+        raise Exit(1)
+
+
+def tell(report: "Enrolment") -> bool:
+    """Say what was left out or is worth a look, and return whether anything failed."""
+    for what, cause in report.failures:
+        say(f"Left out {what}: {cause}")
+    for note in report.notes:
+        say(f"Note: {note}")
+    return bool(report.failures)

@@ -1,0 +1,129 @@
+"""The commands that change or list a library."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from kowairo.cli import options as o
+from kowairo.cli.output import Format, write
+from kowairo.cli.terminal import counted, progress_bar, say
+from kowairo.errors import UsageError
+
+if TYPE_CHECKING:
+    from kowairo.speakers import Speaker
+
+app = Typer(
+    help="List, remove, rename, refine or calibrate a library's speakers.", no_args_is_help=True
+)
+
+_COLUMNS = ("speaker", "clips", "seconds", "band")
+
+
+def _record(speaker: "Speaker") -> dict[str, object]:
+    return {"speaker": speaker.name} | asdict(speaker)
+
+
+def enroll(
+    library: o.Library,
+    sources: o.Sources,
+    speaker: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Who speaks in all of them. Otherwise the sources must say."),
+    ] = None,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+    recipe: o.RecipeOption = None,
+    structure: o.Structure = None,
+    components: o.Components = None,
+    factors: o.Factors = None,
+) -> None:
+    """Learn voices from recordings, into a new library or an existing one."""
+    from kowairo.speakers import SpeakerLibrary
+
+    chosen = o.chosen_recipe(recipe, structure, components, factors)
+    with SpeakerLibrary(library, chosen) as opened, progress_bar() as progress:
+        utterances = o.read(sources, channel, run_commands)
+        report = opened.enroll_all(utterances, speaker=speaker, progress=progress)
+    records = [_record(speaker) for speaker in report.speakers]
+    if form == Format.jsonl:
+        records += [{"id": what, "error": cause} for what, cause in report.failures]
+    write(records, form, _COLUMNS)
+    raise Exit(o.tell(report))
+
+
+@app.command("list")
+def list_(
+    library: o.ReadLibrary, form: o.FormatOption = Format.table, run_commands: o.RunCommands = False
+) -> None:
+    """List the speakers, with their clips and seconds of speech."""
+    with o.library_to_read(library, run_commands) as opened:
+        write(map(_record, speakers := opened.speakers()), form, _COLUMNS)
+        if not speakers:
+            say(f"Nobody is enrolled in {library}.")
+
+
+@app.command()
+def remove(library: o.Library, names: Annotated[list[str], Argument(metavar="NAME...")]) -> None:
+    """Erase speakers. Nothing of them is left in the file."""
+    from kowairo.speakers import SpeakerLibrary
+
+    with SpeakerLibrary(library) as opened:
+        opened.remove(*names)
+    say(f"Removed {counted(len(set(names)), 'speaker')}.")
+
+
+@app.command()
+def rename(
+    library: o.Library,
+    old: Annotated[str, Argument(metavar="OLD")],
+    new: Annotated[str, Argument(metavar="NEW")],
+) -> None:
+    """Give a speaker another name."""
+    from kowairo.speakers import SpeakerLibrary
+
+    with SpeakerLibrary(library) as opened:
+        opened.rename(old, new)
+    say(f"Renamed {old} to {new}.")
+
+
+@app.command()
+def refine(library: o.Library, form: o.FormatOption = Format.table) -> None:
+    """Train the speakers against each other (MCE), if held-out clips show that it helps."""
+    from kowairo.speakers import SpeakerLibrary
+
+    with SpeakerLibrary(library) as opened, progress_bar() as progress:
+        outcome = opened.refine(progress=progress)
+    before, after = outcome.rates
+    record = {"clips": outcome.clips, "error_before": before, "error_after": after}
+    write([record | {"refined": outcome.epochs > 0}], form, [*record, "refined"])
+    verdict = "The refined models are in use." if outcome.epochs else "The models are as enrolled."
+    say(f"Held-out error: {before:.1%} before, {after:.1%} after. {verdict}")
+
+
+@app.command()
+def calibrate(
+    library: o.Library,
+    sources: Annotated[
+        list[Path] | None,
+        Argument(metavar="[SOURCE]...", help="Clips of ten or more people who are not enrolled."),
+    ] = None,
+    reset: Annotated[bool, Option("--reset", help="Restore the built-in calibration.")] = False,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Fit the scores, and so the limit for unknown, to your own recordings of strangers."""
+    from kowairo.speakers import SpeakerLibrary
+
+    if bool(sources) == reset:
+        raise UsageError("Give either recordings of strangers, or --reset.")
+    with SpeakerLibrary(library) as opened, progress_bar() as progress:
+        strangers = o.read(sources, channel, run_commands) if sources else None
+        count = opened.calibrate(strangers, progress=progress)
+    say(
+        f"Calibrated on {counted(count, 'clip')}."
+        if count
+        else "Restored the built-in calibration."
+    )

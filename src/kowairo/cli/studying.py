@@ -1,0 +1,50 @@
+"""The commands that rerun the papers' experiments."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from kowairo.cli import options as o
+from kowairo.cli.output import Format, write
+from kowairo.cli.terminal import progress_bar, say
+
+if TYPE_CHECKING:
+    from kowairo.evaluation.study import StudyResult
+
+app = Typer(help="Rerun the papers' experiments on your own corpus.", no_args_is_help=True)
+
+Report = Annotated[
+    Path, Option(metavar="FILE.html", help="The page to write. Its numbers go beside it, as CSV.")
+]
+Quick = Annotated[bool, Option("--quick", help="A small grid, for a first look.")]
+
+
+@app.command(no_args_is_help=True)
+def sharing(
+    enroll: Annotated[Path, Argument(metavar="ENROLL", help="Recordings with their speakers.")],
+    test: Annotated[Path, Argument(metavar="TEST", help="Other recordings of those speakers.")],
+    report: Report,
+    quick: Quick = False,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Speaker identification with each sharing structure, before and after MCE.
+
+    After an interruption, the same command carries on.
+    """
+    from kowairo.evaluation.sharing import COLUMNS, study_sharing
+
+    training, testing = (o.read([source], channel, run_commands) for source in (enroll, test))
+    with progress_bar() as progress:
+        result = study_sharing(training, testing, report, quick=quick, progress=progress)
+    _conclude(result, report, form, COLUMNS)
+
+
+def _conclude(result: "StudyResult", report: Path, form: Format, columns: tuple[str, ...]) -> None:
+    write(({name: row.get(name) for name in columns} for row in result.rows), form, columns)
+    for what, cause in result.failures:
+        say(f"Left out {what}: {cause}")
+    say(f"Wrote {report} and {report.with_suffix('.csv')}.")
+    raise Exit(bool(result.failures))

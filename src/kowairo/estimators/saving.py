@@ -1,0 +1,94 @@
+"""Estimators in files: a NumPy .npz archive of plain arrays, and JSON that says how they fit."""
+
+import json
+import zipfile
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kowairo.errors import ModelError
+from kowairo.mixture.mce import MCE
+from kowairo.outputs import replacing
+
+FORMAT_VERSION = 1
+
+
+class Saveable:
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the parameters and what was fitted, for `kowairo.load_estimator`.
+
+        A `random_state` that is a generator, and not a number, is saved as None.
+        """
+        arrays: dict[str, Any] = {}
+        index = json.dumps({"format": FORMAT_VERSION, "estimator": _encoded(self, arrays)})
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            np.savez(file, kowairo=index, **arrays)
+
+
+def load_estimator(path: str | PathLike[str]) -> Any:
+    """An estimator that its `save` wrote. Nothing in the file is run."""
+    try:
+        with np.lib.npyio.NpzFile(open(path, "rb"), own_fid=True) as arrays:  # noqa: PTH123
+            index = json.loads(arrays["kowairo"].item())
+            if index["format"] == FORMAT_VERSION:
+                return _decoded(index["estimator"], arrays)
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror}") from None
+    except (zipfile.BadZipFile, LookupError, ValueError, TypeError, EOFError, MemoryError):
+        raise ModelError(
+            f"{path}: this is not a saved kowairo estimator, or it is damaged"
+        ) from None
+    raise ModelError(f"{path}: it has format {index['format']}, which is newer. Upgrade kowairo.")
+
+
+def _encoded(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, Saveable):
+        state = {
+            k: _encoded(v, arrays)
+            for k, v in vars(value).items()
+            if not k.startswith(("_sklearn", "_metadata"))
+        }
+        return {"class": _own_class(value), "state": state}
+    if isinstance(value, MCE):
+        return {"mce": asdict(value)}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list | tuple):
+        items = [_encoded(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if hasattr(value, "__array__"):
+        if (array := np.asarray(value)).dtype == object:
+            return {"objects": _encoded(array.tolist(), arrays)}
+        arrays[key := f"array{len(arrays)}"] = array
+        return {"array": key}
+    return None if isinstance(value, np.random.RandomState | np.random.Generator) else value
+
+
+def _own_class(estimator: Saveable) -> str:
+    return next(c.__name__ for c in type(estimator).__mro__ if c.__module__.startswith("kowairo."))
+
+
+def _decoded(value: Any, arrays: Any) -> Any:
+    from kowairo import estimators  # which imports this module
+
+    match value:
+        case {"class": name, "state": dict(state)} if name in estimators.__all__:
+            estimator = getattr(estimators, name)()
+            vars(estimator).update({key: _decoded(item, arrays) for key, item in state.items()})
+            return estimator
+        case {"mce": options}:
+            return MCE(**options)
+        case {"tuple": items}:
+            return tuple(_decoded(items, arrays))
+        case {"objects": items}:
+            return np.array(_decoded(items, arrays), object)
+        case {"array": key}:
+            return arrays[key]
+        case list():
+            return [_decoded(item, arrays) for item in value]
+        case dict():
+            raise ValueError
+    return value

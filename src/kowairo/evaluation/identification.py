@@ -1,0 +1,175 @@
+"""How well a library names its speakers, and turns away others."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.corpus import Source, read_source
+from kowairo.errors import UsageError
+from kowairo.evaluation.metrics import Detection, Rate
+from kowairo.progress import Progress, silent
+from kowairo.speakers import SpeakerLibrary
+from kowairo.speakers.judge import STRANGERS, Judge
+from kowairo.speakers.names import labelled
+from kowairo.speakers.recipe import Recipe
+from kowairo.speakers.scoring import Evidence
+
+_MOST_FALSE_CLAIMS = 100  # a clip
+
+
+class Known(NamedTuple):
+    """A clip of an enrolled speaker. One that could not be used has no answer."""
+
+    speaker: str
+    answer: str | None = None  # the likeliest speaker
+    score: float = 0.0
+    claim: float = 0.0  # the score of verifying it as its own speaker's
+    seconds: float = 0.0
+
+
+class Stranger(NamedTuple):
+    """A clip against the library without its speaker."""
+
+    speaker: str
+    score: float
+    claims: Array
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Every test clip also serves as a stranger's, with its speaker taken out of the library."""
+
+    n_speakers: int
+    allowed: float  # the share of strangers
+    known: list[Known]
+    strangers: list[Stranger]
+    failures: list[tuple[str, str]]
+
+    @cached_property
+    def error(self) -> Rate:
+        """Closed-set error."""
+        return Rate.of([c.answer != c.speaker for c in self.known], [c.speaker for c in self.known])
+
+    @cached_property
+    def missed(self) -> Rate:
+        """Enrolled speakers who are called unknown, or misnamed."""
+        wrong = [c.answer != c.speaker or c.score < 1 - self.allowed for c in self.known]
+        return Rate.of(wrong, [c.speaker for c in self.known])
+
+    @cached_property
+    def admitted(self) -> Rate:
+        """Strangers who are given a name."""
+        named = [c.score >= 1 - self.allowed for c in self.strangers]
+        return Rate.of(named, [c.speaker for c in self.strangers])
+
+    @cached_property
+    def verification(self) -> Detection | None:
+        if not self.strangers:
+            return None
+        false_claims = np.concatenate([clip.claims for clip in self.strangers])
+        return Detection.of(np.array([clip.claim for clip in self.known]), false_claims)
+
+    @cached_property
+    def confusions(self) -> list[tuple[str, str, int]]:
+        """A speaker, whom they were taken for, and how often. The most frequent come first."""
+        pairs = Counter(
+            (c.speaker, c.answer) for c in self.known if c.answer and c.answer != c.speaker
+        )
+        return [(speaker, answer, n) for (speaker, answer), n in pairs.most_common()]
+
+    def summary(self) -> list[tuple[str, str, str, Any]]:
+        """Rows of a measure, its value, its interval and its clips."""
+        rates = {
+            f"Closed-set error among {self.n_speakers}": self.error,
+            "Speakers missed or misnamed": self.missed,
+            "Strangers given a name": self.admitted,
+        }
+        rows: list[tuple[str, str, str, Any]] = [
+            (name, f"{r.value:.1%}", r.interval, r.total) for name, r in rates.items() if r.total
+        ]
+        if self.verification:
+            rows.append(("Equal error rate", f"{self.verification.equal_error:.1%}", "", ""))
+            rows.append(("Minimum detection cost", f"{self.verification.least_cost:.3f}", "", ""))
+        return rows
+
+    def record(self) -> dict[str, Any]:
+        """The figures as plain values."""
+        return {
+            "speakers": self.n_speakers,
+            "clips": self.error.total,
+            "errors": self.error.errors,
+            "error_rate": self.error.value,
+            "error_low": self.error.low,
+            "error_high": self.error.high,
+            "missed": self.missed.value,
+            "strangers_named": self.admitted.value if self.strangers else None,
+            "equal_error_rate": self.verification and self.verification.equal_error,
+            "min_detection_cost": self.verification and self.verification.least_cost,
+            "confusions": [
+                {"speaker": s, "taken_for": a, "clips": n} for s, a, n in self.confusions
+            ],
+        }
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """One self-contained page of HTML."""
+        from kowairo.evaluation.identification_report import write
+
+        write(self, Path(path))
+
+
+def evaluate(
+    enroll: Source | SpeakerLibrary,
+    test: Source,
+    *,
+    recipe: str | Recipe | None = None,
+    strangers: float = STRANGERS,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Identify the labelled clips of `test`, in a library or among the speakers of a source."""
+    utterances = labelled(read_source(test))
+    with ExitStack() as stack:
+        if isinstance(enroll, SpeakerLibrary):
+            library, failures = enroll, []
+        else:
+            library = stack.enter_context(SpeakerLibrary(None, recipe))
+            failures = library.enroll_all(enroll, progress=progress).failures
+        judge = library.judge(strangers)
+        places = {name: i for i, name in enumerate(judge.scorer.speakers)}
+        if not any(utterance.speaker in places for utterance in utterances):
+            raise UsageError(
+                f"None of the test's speakers, such as {utterances[0].speaker}, is enrolled."
+            )
+        result = Evaluation(len(places), strangers, [], [], failures)
+        for utterance, evidence in judge.scorer.weigh(utterances, progress):
+            speaker = str(utterance.speaker)
+            if isinstance(evidence, str):
+                failures.append((utterance.label, evidence))
+                result.known.extend([Known(speaker)] * (speaker in places))
+            else:
+                _try(result, judge, speaker, places.get(speaker), evidence)
+    return result
+
+
+def _try(
+    result: Evaluation, judge: Judge, speaker: str, own: int | None, evidence: Evidence
+) -> None:
+    calibration = judge.calibration
+    if own is not None:
+        best = evidence.best
+        score, claim = calibration.scores(evidence)[best], calibration.claims(evidence)[own]
+        result.known.append(
+            Known(speaker, judge.scorer.speakers[best], score, claim, evidence.seconds)
+        )
+        evidence = evidence.among(np.arange(result.n_speakers) != own)
+    if n := len(evidence.ratios):
+        stride = -(-n // _MOST_FALSE_CLAIMS)
+        claims = calibration.claims(evidence)[len(result.strangers) % stride :: stride]
+        score = calibration.scores(evidence)[evidence.best]
+        result.strangers.append(Stranger(speaker, score, claims.copy()))

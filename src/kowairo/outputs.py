@@ -1,0 +1,31 @@
+"""Files that are written whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from kowairo.errors import UsageError
+
+
+def check_writable(path: Path) -> None:
+    """Refuse, before any long work, a file that could not be written after it."""
+    if path.is_dir():
+        raise UsageError(f"{path}: this is a folder. Name a file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"{path}: there is no folder {path.parent}")
+    if not os.access(path.parent, os.W_OK):
+        raise UsageError(f"{path}: the folder {path.parent} is read-only")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to write, which takes the place of `path` if the block succeeds."""
+    try:
+        with TemporaryDirectory(prefix=".kowairo-", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_wine
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
+from support.tables import (
+    blobs,
+    draw,
+    joint_log_densities,
+    matrices_of,
+    random_mixture,
+    random_noise,
+)
+
+from kowairo import FactorMixture, select_mixture
+from kowairo.mixture.families import FACTOR_CODES, FactorFamily
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.mark.parametrize("code", FACTOR_CODES)
+def test_em_recovers_a_family_and_bic_picks_it(code, rng):
+    truth = random_mixture(code, 3, 8, rng, spread=4)
+    X = draw(truth, 9000, rng)
+    best, table = select_mixture(X, 3, 2, n_init=1, random_state=0)
+    assert best.family == table[0]["family"] == code
+    order = [np.linalg.norm(best.means_ - mean, axis=1).argmin() for mean in truth.means]
+    for found, true in zip(best.covariances_[order], matrices_of(truth), strict=True):
+        assert np.linalg.norm(found - true) < 0.1 * np.linalg.norm(true)
+
+
+@pytest.mark.parametrize("code", FACTOR_CODES)
+def test_a_parameter_count_is_the_dimension_of_the_family(code, rng):
+    """The rank of the covariances' changes, over many small moves within the family."""
+    m, d, q = 3, 7, 2
+    start = random_mixture(code, m, d, rng, q).covariance
+
+    def change():
+        w = rng.normal(size=start.loadings.shape) @ start.loadings.mT
+        exponent = np.log(random_noise(code, m, d, rng)) * rng.normal() + rng.normal()
+        return np.broadcast_to(
+            w + w.mT + (start.noise * exponent)[..., None] * np.eye(d), (m, d, d)
+        ).ravel()
+
+    rank = np.linalg.matrix_rank([change() for _ in range(150)], tol=1e-8)
+    assert FactorFamily(code, q).n_parameters(m, d) == m - 1 + m * d + rank
+
+
+def test_the_search_finds_the_true_size(rng):
+    X = draw(random_mixture("UCU", 3, 8, rng, spread=4), 1500, rng)
+    best, table = select_mixture(
+        X, range(2, 5), [1, 2, 3, 8], "noise", criterion="icl", n_init=1, random_state=0
+    )
+    assert (best.n_components, best.n_factors, len(table)) == (3, 2, 9)
+    assert best.icl(X) == table[0]["icl"] == min(row["icl"] for row in table)
+
+
+def test_icl_is_bic_with_the_price_of_doubt():
+    X = blobs(spread=0.7)
+    model = FactorMixture(3, 1, random_state=0).fit(X)
+    joint = joint_log_densities(model.weights_, model.means_, model.covariances_, X)
+    assert model.icl(X) == pytest.approx(
+        -2 * joint.max(axis=1).sum() + model.n_parameters_ * np.log(len(X))
+    )
+    assert model.icl(X) > model.bic(X)
+
+
+def test_many_starts_find_the_same_optimum_on_wine_in_any_units():
+    X, cultivars = load_wine(return_X_y=True)
+    options = {"family": "CUU", "n_init": 30, "tol": 1e-5, "max_iter": 300}
+    raw, scaled = (
+        FactorMixture(3, 2, random_state=s, **options).fit(T) for s, T in enumerate([X, scale(X)])
+    )
+    assert raw.score(X) + np.log(X.std(axis=0)).sum() == pytest.approx(
+        scaled.score(scale(X)), abs=2e-3
+    )
+    assert adjusted_rand_score(cultivars, raw.predict(X)) > 0.75
