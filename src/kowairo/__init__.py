@@ -1,9 +1,10 @@
-"""Tell who is speaking, on fast mixtures of Gaussians and of factor analyzers."""
+"""Tell who is speaking, and adapt a speech recogniser to them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kowairo.adaptation.choice import Method as Method
     from kowairo.errors import KowairoError as KowairoError
     from kowairo.estimators import BayesianFactorMixture as BayesianFactorMixture
     from kowairo.estimators import FactorMixture as FactorMixture
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from kowairo.mixture.mce import MCE as MCE
     from kowairo.speakers import PaperRecipe as PaperRecipe
     from kowairo.speakers import SpeakerLibrary as SpeakerLibrary
+    from kowairo.transcription import transcribe as transcribe
+    from kowairo.transcription.adapting import adapt as adapt
 
 # Names load on first use: scikit-learn alone takes longer to import than a clip to identify.
 _HOMES = {
@@ -24,13 +27,16 @@ _HOMES = {
     "GaussianMixture": "estimators",
     "KowairoError": "errors",
     "MCE": "mixture.mce",
+    "Method": "adaptation.choice",
     "MixtureClassifier": "estimators",
     "PaperRecipe": "speakers",
     "SpeakerLibrary": "speakers",
+    "adapt": "transcription.adapting",
     "evaluate": "evaluation",
     "load_estimator": "estimators",
     "select_mixture": "estimators",
     "study_sharing": "evaluation.sharing",
+    "transcribe": "transcription",
 }
 __all__ = list(_HOMES)
 

@@ -22,10 +22,19 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A place to write, which takes the place of `path` if the block succeeds."""
+    path = path.resolve()
     try:
         with TemporaryDirectory(prefix=".kowairo-", dir=path.parent) as folder:
             draft = Path(folder, path.name)
             yield draft
-            draft.replace(path)
+            if draft.is_dir() and path.exists():  # a folder cannot be renamed over another
+                old = path.rename(Path(folder, f"old {path.name}"))
+                try:
+                    draft.rename(path)
+                except BaseException:
+                    old.rename(path)
+                    raise
+            else:
+                draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

@@ -4,8 +4,9 @@ import os
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future
+from itertools import chain
 from typing import TypeVar
 
 from kowairo.threads import serial_blas, thread_count
@@ -20,7 +21,7 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 def spread(
     work: Callable[[Job], Iterable[Result]],
-    jobs: Sequence[Job],
+    jobs: Iterable[Job],
     *,
     stays: Callable[[Job], bool] = lambda job: False,
 ) -> Iterator[Result]:
@@ -29,26 +30,21 @@ def spread(
     Work starts here, and moves to one process a core once it shows itself long enough. A job
     that `stays` is always done here, where its results need not all be held at once.
     """
-    began, cores, done = time.monotonic(), thread_count(), 0
+    began, cores, remaining = time.monotonic(), thread_count(), iter(jobs)
     with serial_blas():
-        while done < len(jobs):
-            spent, left = time.monotonic() - began, len(jobs) - done
-            if (
-                min(cores, left) > 1
-                and done
-                and spent > max(_TRIAL_SECONDS, _WORTH_PROCESSES * done / left)
-            ):
-                yield from _on(_processes(cores), 2 * cores, work, jobs[done:], stays)
+        for done, job in enumerate(remaining):
+            spent, left = time.monotonic() - began, len(jobs) - done if isinstance(jobs, Sized) else 2 * done
+            if min(cores, left) > 1 and done and spent > max(_TRIAL_SECONDS, _WORTH_PROCESSES * done / left):
+                yield from _on(_processes(cores), 2 * cores, work, chain([job], remaining), stays)
                 return
-            yield from work(jobs[done])
-            done += 1
+            yield from work(job)
 
 
 def _on(
     executor: Executor,
     ahead: int,
     work: Callable[[Job], Iterable[Result]],
-    jobs: Sequence[Job],
+    jobs: Iterable[Job],
     stays: Callable[[Job], bool],
 ) -> Iterator[Result]:
     running: deque[tuple[Job, Future[list[Result]] | None]] = deque()

@@ -100,7 +100,8 @@ def test_a_long_recording_takes_bounded_memory_and_reports_progress(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 15e6
-    assert_allclose(shares, np.arange(1, 61) / 60, atol=0.02)
+    assert_allclose(shares, np.linspace(0, 1, len(shares) + 1)[1:], atol=0.02)
+    assert len(shares) >= 60
 
 
 def test_other_processes_give_the_same_results_in_the_same_order(tmp_path, monkeypatch):

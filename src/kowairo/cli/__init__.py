@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from kowairo.cli import evaluating, identifying, speakers, studying
+from kowairo.cli import evaluating, identifying, recognising, speakers, studying
 from kowairo.cli.terminal import say
 from kowairo.errors import KowairoError, UsageError
 
@@ -18,7 +18,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in speakers.enroll, identifying.identify, identifying.verify, evaluating.evaluate:
+for command in (
+    *(speakers.enroll, identifying.identify, identifying.verify, evaluating.evaluate),
+    *(recognising.adapt, recognising.transcribe),
+):
     app.command(no_args_is_help=True)(command)
 app.add_typer(speakers.app, name="speakers")
 app.add_typer(studying.app, name="study")
@@ -39,7 +42,10 @@ def _kowairo(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Tell who is speaking. Try: kowairo identify examples/voices examples/clips"""
+    """Tell who is speaking, and adapt a speech recogniser to them.
+
+    Try: kowairo identify examples/voices examples/clips
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -61,7 +61,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str | float]]) ->
 
 
 def _cell(record: Record, column: str) -> str | float:
-    if column == "speaker" and record.get(column, "") is None:
+    if column == "speaker" and "score" in record and record[column] is None:
         return "(unknown)"
     return _plain(record.get(column))
 

@@ -15,12 +15,20 @@ _SUFFIXES = """
 AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
 
 
-def read_folder(folder: Path) -> list[Utterance]:
-    """Every recording at any depth. The subfolder that it lies under names its speaker."""
-    return [
-        Utterance(str(path), path, speaker)
-        for path, speaker in _walk(folder, None, (folder.resolve(),))
-    ]
+_FEATURE_SUFFIXES = frozenset(["mfc", "mfcc", "htk", "plp", "fbank", "fea"])
+
+
+def read_folder(folder: Path, *, features: bool = False) -> list[Utterance]:
+    """Every recording at any depth. The subfolder that it lies under names its speaker.
+
+    With `features`, files of features stand for the recordings in a folder that has no audio.
+    """
+    files = list(_walk(folder, None, (folder.resolve(),)))
+    audio, others = (
+        [Utterance(str(path), path, speaker) for path, speaker in files if path.suffix[1:].lower() in suffixes]
+        for suffixes in (AUDIO_SUFFIXES, _FEATURE_SUFFIXES if features else ())
+    )
+    return audio or others
 
 
 def _walk(
@@ -35,7 +43,6 @@ def _walk(
             continue
         path = folder / entry.name
         if not entry.is_dir():
-            if path.suffix[1:].lower() in AUDIO_SUFFIXES:
-                yield path, speaker
+            yield path, speaker
         elif (real := path.resolve()) not in ancestors:  # a link may lead back up
             yield from _walk(path, speaker or entry.name, (*ancestors, real))

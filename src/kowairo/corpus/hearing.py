@@ -32,13 +32,21 @@ def hear(
 
     `work` may be sent to other processes.
     """
+    heard = spread(partial(_heard, rate, work), _jobs(utterances), stays=_stays)
+    return reported(heard, len(utterances), progress, stage)
+
+
+def reported(
+    heard: Iterator[tuple[Piece, Result]], total: int, progress: Progress, stage: str
+) -> Iterator[tuple[Piece, Result]]:
+    """The same pieces, with the progress through their `total` utterances told on the way."""
     finished, shares = 0, dict[int, float]()
-    for piece, result in spread(partial(_heard, rate, work), _jobs(utterances), stays=_stays):
+    for piece, result in heard:
         shares[piece.index] = min(shares.get(piece.index, 0) + piece.share, 1)
         if piece.last:
             finished += 1
             del shares[piece.index]
-        progress(stage, finished + sum(shares.values()), len(utterances))
+        progress(stage, finished + sum(shares.values()), total)
         yield piece, result
 
 

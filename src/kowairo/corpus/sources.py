@@ -12,6 +12,7 @@ import numpy as np
 from kowairo.arrays import Array
 from kowairo.corpus.folder import read_folder
 from kowairo.corpus.kaldi import read_kaldi
+from kowairo.corpus.lists import is_list, read_list
 from kowairo.corpus.table import read_table
 from kowairo.corpus.utterance import Samples, Utterance
 from kowairo.errors import SourceError, UsageError
@@ -28,27 +29,31 @@ def read_source(
     sample_rate: int | None = None,
     channel: int | None = None,
     run_commands: bool = False,
+    features: bool = False,
 ) -> list[Utterance]:
     """List the utterances of a source, without decoding any audio.
 
     Parameters
     ----------
     source
-        The path of an audio file, a folder, a Kaldi data directory or a CSV or TSV table; an
-        array of samples; a pair of samples and their rate; or a list of any of these.
+        The path of an audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a
+        Sphinx or HTK list; an array of samples; a pair of samples and their rate; or a list of
+        any of these.
     sample_rate
         In Hz, for arrays that come without one.
     channel
         The channel to use, from 1. By default they are mixed.
     run_commands
         Whether the shell commands in a Kaldi `wav.scp` may be run.
+    features
+        Whether files of features (.mfc, .htk and the like) in a folder count as recordings.
     """
 
     def read(item: object) -> list[Utterance]:
         if isinstance(item, Utterance):
             return [item]
         if isinstance(item, str | PathLike):
-            return _read_path(Path(item), run_commands)
+            return _read_path(Path(item), run_commands, features)
         if isinstance(item, np.ndarray):
             return [_in_memory(item, sample_rate)]
         if isinstance(item, bytes) or not isinstance(item, Iterable):
@@ -68,18 +73,20 @@ def read_source(
 
 def is_collection(path: Path) -> bool:
     """Whether a path is a folder or a list of recordings, and not one file of something else."""
-    return os.path.isdir(path) or path.name == "wav.scp" or path.suffix.lower() in _TABLES  # noqa: PTH112
+    return os.path.isdir(path) or is_list(path) or path.suffix.lower() in _TABLES  # noqa: PTH112
 
 
-def _read_path(path: Path, run_commands: bool) -> list[Utterance]:
+def _read_path(path: Path, run_commands: bool, features: bool) -> list[Utterance]:
     if path.name == "wav.scp":
         utterances = read_kaldi(path.parent, run_commands=run_commands)
     elif os.path.isfile(path / "wav.scp"):  # noqa: PTH113  (a name too long is no error here)
         utterances = read_kaldi(path, run_commands=run_commands)
     elif os.path.isdir(path):  # noqa: PTH112
-        utterances = read_folder(path)
+        utterances = read_folder(path, features=features)
     elif path.suffix.lower() in _TABLES:
         utterances = read_table(path)
+    elif is_list(path):
+        utterances = read_list(path)
     else:
         utterances = [Utterance(str(path), path)]
     if not utterances:

@@ -73,7 +73,7 @@ class _Cursor:
             last = stop - self.position <= 1.5 * PIECE_SECONDS
             if last and not at_end and stop != end:
                 return
-            stop = stop if last else self.position + PIECE_SECONDS
+            stop = stop if last else _quietest(held, offset, self.position + PIECE_SECONDS)
             span = slice(
                 round(self.position * held.rate) - offset, round(stop * held.rate) - offset
             )
@@ -111,6 +111,14 @@ def _cut(recording: Recording, cursors: list[_Cursor], rate: int) -> Iterator[Pi
         raise AudioError("there are no samples in it")
     for cursor in (*active, *waiting):
         yield from cursor.take(held, offset, True, rate)
+
+
+def _quietest(held: Chunk, offset: int, latest: float) -> float:
+    """The middle of the quietest 0.2 s in the 8 s up to `latest`, so that no word is cut in two."""
+    size, end = held.rate // 10, round(latest * held.rate) - offset
+    with np.errstate(all="ignore"):  # bad samples are refused when the piece is made
+        tenths = held.samples[:, end - 80 * size : end].reshape(-1, 80, size).var(axis=2).sum(axis=0)
+    return (offset + end - size * (1 + int((tenths[1:] + tenths[:-1])[::-1].argmin()))) / held.rate
 
 
 def _mono(channels: Array, choice: int | None) -> Array:

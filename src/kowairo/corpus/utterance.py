@@ -55,6 +55,10 @@ class Utterance:
         text = self.id.encode(errors="backslashreplace").decode()
         return f"{text} at {self.start:g} s" if self.is_excerpt else text
 
+    def span(self, rate: float) -> slice:
+        """Its part of the recording's frames, when there are so many a second."""
+        return slice(round(self.start * rate), None if self.end is None else round(self.end * rate))
+
     def __post_init__(self) -> None:
         if not 0 <= self.start < 1e9:
             raise ValueError(f"the start, {self.start:g} s, is no time in a recording")

@@ -1,0 +1,64 @@
+"""Moving Gaussians one by one: MAP of means and of mixture weights, and vector field smoothing."""
+
+import numpy as np
+
+from kowairo.adaptation.alignment import Statistics
+from kowairo.adaptation.model import AcousticModel
+from kowairo.arrays import Array
+
+_NEIGHBOURS = 8
+_MOST_TRAINED = 1024
+_BLOCK = 4096
+
+
+def residuals(model: AcousticModel, means: Array, statistics: Statistics) -> tuple[Array, Array]:
+    """(G, D) twice: each Gaussian's frames, and the sum of their deviations from these means."""
+    widths = np.diff(model.bounds)
+    counts = (statistics.counts * model.movable).T.repeat(widths, axis=1)
+    return counts, np.where(counts > 0, statistics.sums - counts * means, 0)
+
+
+def map_means(model: AcousticModel, means: Array, statistics: Statistics, prior: float) -> Array:
+    """(τμ + f) / (τ + n), with τ the `prior`."""
+    counts, deviations = residuals(model, means, statistics)
+    return means + deviations / (counts + prior)
+
+
+def map_weights(weights: Array, choices: Array, prior: float) -> Array:
+    """The same for mixture weights. Each mixture keeps its sum, which rounding leaves under 1."""
+    frames = choices.sum(axis=-1, keepdims=True)
+    return weights + (choices * weights.sum(axis=-1, keepdims=True) - frames * weights) / (frames + prior)
+
+
+class VectorField:
+    """Each Gaussian's nearest neighbours among those that some statistics have trained."""
+
+    def __init__(self, model: AcousticModel, statistics: Statistics) -> None:
+        self._model, self._neighbours = model, list[tuple[Array, Array]]()
+        for columns, counts in zip(model.streams, statistics.counts * model.movable, strict=True):
+            trained = np.argsort(-counts)[: np.clip((counts > 0.5).sum(), 1, _MOST_TRAINED)]
+            points = model.means[:, columns] / np.sqrt(np.median(model.variances[:, columns], axis=0))
+            parts = [_nearest(points[i : i + _BLOCK], points[trained]) for i in range(0, len(points), _BLOCK)]
+            nearest, distances = map(np.concatenate, zip(*parts, strict=True))
+            reach = np.median(distances) + 1e-9
+            self._neighbours.append((trained[nearest], np.exp(-distances / reach)))
+
+    def smoothed(self, means: Array, statistics: Statistics, prior: float) -> Array:
+        """Each mean moved by its neighbours' shifts, weighted by their frames and exp(−distance²/s).
+
+        Standing still counts for `prior` frames.
+        """
+        model, smoothed = self._model, means.copy()
+        counts, deviations = residuals(model, means, statistics)
+        for columns, movable, (neighbours, weights) in zip(model.streams, model.movable, self._neighbours, strict=True):
+            pulls = (weights[:, None] @ deviations[:, columns][neighbours])[:, 0]
+            frames = np.vecdot(weights, counts[:, columns.start][neighbours])
+            smoothed[:, columns] += pulls * (movable / (frames + prior))[:, None]
+        return smoothed
+
+
+def _nearest(points: Array, others: Array) -> tuple[Array, Array]:
+    distances = (others**2).sum(axis=1) - 2 * points @ others.T
+    count = min(_NEIGHBOURS, len(others))
+    nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+    return nearest, np.take_along_axis(distances, nearest, 1) + (points**2).sum(axis=1, keepdims=True)

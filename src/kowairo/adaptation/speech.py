@@ -1,0 +1,132 @@
+"""The speech to adapt on: utterances that fit their transcripts, in parts of a few seconds."""
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from threading import Lock
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kowairo.adaptation.alignment import Aligner, Alignment
+from kowairo.adaptation.graph import BETWEEN, Graph, Word, graph_of
+from kowairo.adaptation.model import AcousticModel
+from kowairo.arrays import Array
+from kowairo.threads import in_waves, thread_count
+
+_LONGEST_FRAMES = 1200  # a longer utterance is cut between words, so that parts can be held out
+
+
+@dataclass(frozen=True)
+class Script:
+    """What an utterance says."""
+
+    label: str
+    words: Sequence[Word]
+    trust: Array | None = None  # as `Aligner.accumulate` takes it
+
+
+class Sample(NamedTuple):
+    frames: Array
+    graph: Graph
+    trust: Array | None
+
+
+class Part(NamedTuple):
+    utterance: int
+    label: str
+    length: int  # in frames
+    misfit: float
+    place: int  # of its `Sample` in the file
+
+
+class Speech:
+    """The samples wait in a temporary file, so that memory does not grow with them."""
+
+    def __init__(self, model: AcousticModel) -> None:
+        self.model, self.parts = model, list[Part]()
+        self._aligner, self._lock = Aligner(model), Lock()
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def __getitem__(self, index: int) -> Sample:
+        with self._lock:
+            self._file.seek(self.parts[index].place)
+            return pickle.load(self._file)
+
+    def collect(self, heard: Iterable[tuple[int, Script, Array | str]]) -> list[tuple[str, str]]:
+        """Take numbered utterances with their frames. Returns what is left out, and the causes."""
+        left_out, parts = [], []
+        for label, found in in_waves(self._checked, heard, thread_count()):
+            if isinstance(found, str):
+                left_out.append((label, found))
+            else:
+                parts += found
+        parts.sort(key=lambda part: part.utterance)
+        fitting = _fit(parts)
+        self.parts = [part for part, fits in zip(parts, fitting, strict=True) if fits]
+        wrong = (part.label for part, fits in zip(parts, fitting, strict=True) if not fits)
+        return left_out + [(label, "the transcript does not fit the recording") for label in wrong]
+
+    def _checked(self, heard: tuple[int, Script, Array | str]) -> tuple[str, list[Part] | str]:
+        number, script, frames = heard
+        if isinstance(frames, str):
+            return script.label, frames
+        graph = graph_of(script.words, self.model.topology)
+        if (alignment := self._aligner.align(graph, frames)) is None:
+            return script.label, "the transcript is too long for the recording"
+        return script.label, list(self._parts(number, script, frames, graph, alignment))
+
+    def _parts(
+        self, number: int, script: Script, frames: Array, graph: Graph, alignment: Alignment
+    ) -> Iterator[Part]:
+        cuts, label, trust = _cuts(alignment, len(script.words)), script.label, script.trust
+        misfits = self._aligner.misfits(frames, alignment)
+        for (start, first), (end, last) in pairwise(cuts):
+            if len(cuts) > 2:
+                graph = graph_of(script.words[first:last], self.model.topology)
+                label = f"{script.label} (words {first + 1} to {last})"
+            own = None if trust is None else np.append(trust[first:last], trust[-1])
+            with self._lock:
+                place = self._file.seek(0, 2)
+                pickle.dump(Sample(frames[start:end], graph, own), self._file)
+            checked = misfits[start:end][~np.isnan(misfits[start:end])]
+            yield Part(number, label, end - start, checked.sum() / max(len(checked), 1), place)
+
+
+def _fit(parts: Sequence[Part]) -> Array:
+    """Whether each transcript is of its recording.
+
+    A strong accent misfits as much as a native speaker's wrong transcript does. So the limit starts
+    from this speaker's better utterances, up to a point, and is wider for short ones. If most are
+    beyond it, the transcripts have been mixed up, and those within it are only the lucky ones.
+    """
+    if not parts:
+        return np.empty(0, bool)
+    misfits = np.array([part.misfit for part in parts])
+    chance = 1 / np.sqrt([part.length for part in parts])
+    fitting = misfits < np.minimum(np.quantile(misfits, 0.3), 1 + 25 * chance) + 2 + 32 * chance
+    return fitting if fitting.mean() >= 0.5 else fitting & (misfits < 3)
+
+
+def _cuts(alignment: Alignment, n_words: int) -> list[tuple[int, int]]:
+    """The first frame and word of each part, and then the ends. Parts meet in long pauses."""
+    places, cuts = alignment.words_by_frame, [(0, 0)]
+    spoken = np.flatnonzero(places != BETWEEN)
+    changes = np.flatnonzero(np.diff(places[spoken]) > 0)
+    ends, starts = spoken[changes], spoken[changes + 1]
+    while len(places) - cuts[-1][0] > _LONGEST_FRAMES:
+        near = (ends > cuts[-1][0] + _LONGEST_FRAMES // 4) & (places[starts] > cuts[-1][1])
+        if not near.any():
+            break
+        near &= ends <= max(cuts[-1][0] + 2 * _LONGEST_FRAMES // 3, ends[near][0])
+        best = np.argmax(near * (starts - ends))
+        cuts.append((int(ends[best] + starts[best] + 1) // 2, int(places[starts[best]])))
+    return [*cuts, (len(places), n_words)]

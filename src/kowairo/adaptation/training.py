@@ -1,0 +1,71 @@
+"""From transcribed speech to an adapted model: align, choose, and align again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kowairo.adaptation.alignment import Aligner, Statistics
+from kowairo.adaptation.choice import Estimator, Method, Settings
+from kowairo.adaptation.mllr import Regression
+from kowairo.adaptation.model import AcousticModel
+from kowairo.adaptation.speech import Speech
+from kowairo.progress import Progress, silent
+from kowairo.threads import in_waves, serial_blas, thread_count
+
+FOLDS = 5
+PASSES = 3
+
+
+@dataclass(frozen=True)
+class Training:
+    estimator: Estimator  # of the last pass
+    settings: Settings
+    gain: float | None  # log-likelihood a held-out frame; None where nothing could be held out
+
+    @property
+    def model(self) -> AcousticModel:
+        return self.estimator.adapted(self.settings)
+
+
+def train(
+    speech: Speech, method: Method, progress: Progress = silent, count: int | None = None
+) -> Training:
+    """Adapt on the first `count` utterances, or on all.
+
+    After the first pass, each fold is aligned by a model adapted on the others. So the gain is
+    measured on speech that the model has not heard, and no pass leans on its own mistakes.
+    """
+    model, lengths = speech.model, [part.length for part in speech.parts[:count]]
+    folds = [range(f, len(lengths), FOLDS) for f in range(min(FOLDS, len(lengths)))]
+    models, likelihoods, regression = [model] * len(folds), [], Regression(model, method.transform)
+    with serial_blas():
+        for done in range(PASSES):
+            statistics, total = [], 0.0
+            for own, likelihood in _pass(speech, models, folds):
+                statistics.append(own)
+                total += likelihood
+                progress("Adapting", done + len(statistics) / len(folds), PASSES)
+            likelihoods.append(total)
+            estimator = Estimator(regression, statistics)
+            if done < 2:
+                settings = estimator.choose(method)
+            if len(folds) == 1:
+                return Training(estimator, settings, None)
+            if done + 1 < PASSES:
+                models = [estimator.adapted(settings, without=f) for f in range(len(folds))]
+    gain = (likelihoods[-1] - likelihoods[0]) / sum(lengths)
+    return Training(estimator, settings, gain) if gain > 0 else Training(estimator, Settings(0, {}), 0.0)
+
+
+def _pass(
+    speech: Speech, models: Sequence[AcousticModel], folds: Sequence[range]
+) -> Iterator[tuple[Statistics, float]]:
+    def work(fold: int) -> tuple[Statistics, float]:
+        aligner, statistics, total = Aligner(models[fold]), Statistics.zeros(speech.model), 0.0
+        for index in folds[fold]:
+            frames, graph, trust = speech[index]
+            if alignment := aligner.align(graph, frames):
+                aligner.accumulate(frames, alignment, statistics, trust)
+                total += alignment.log_likelihood
+        return statistics, total
+
+    return in_waves(work, range(len(folds)), thread_count())

@@ -1,0 +1,170 @@
+"""The commands that adapt a recogniser, and run it."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from kowairo.cli import options as o
+from kowairo.cli.output import Format, write
+from kowairo.cli.terminal import counted, printable, progress_bar, say
+from kowairo.errors import UsageError
+
+if TYPE_CHECKING:
+    from kowairo.transcription import Segment
+    from kowairo.transcription.adapting import Adaptation
+
+_METHOD, _HEARING = "Method", "What the recogniser may hear"
+
+Model = Annotated[
+    Path | None, Option(help="The acoustic model.", show_default="PocketSphinx's English")
+]
+Grammar = Annotated[Path | None, Option(help="A JSGF grammar.", rich_help_panel=_HEARING)]
+Lm = Annotated[Path | None, Option(help="A language model.", rich_help_panel=_HEARING)]
+Speaker = Annotated[str | None, Option(metavar="NAME", help="Use only this speaker's utterances.")]
+Dictionary = Annotated[Path | None, Option("--dict", help="A pronouncing dictionary.")]
+
+
+class TextFormat(StrEnum):
+    table = "table"
+    txt = "txt"
+    jsonl = "jsonl"
+    csv = "csv"
+    srt = "srt"
+    vtt = "vtt"
+
+
+def adapt(
+    source: Annotated[
+        Path,
+        Argument(metavar="SOURCE", help="One speaker's recordings, each with a .txt beside it; or a Kaldi directory, a table, or a Sphinx or HTK list."),
+    ],
+    out: Annotated[Path, Option(metavar="MODEL", help="Where to write the adapted model.")],
+    model: Model = None,
+    dictionary: Dictionary = None,
+    transcripts: Annotated[
+        Path | None, Option(help="A master label file, a Sphinx transcription, or lines of an id and its text.")
+    ] = None,
+    hmm_list: Annotated[Path | None, Option(help="An HTK model's tiedlist.")] = None,
+    speaker: Speaker = None,
+    limit: Annotated[int | None, Option(min=1, metavar="N", help="Use the first N utterances.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a model that is at --out.")] = False,
+    classes: Annotated[
+        str, Option(help="The MLLR classes: heldout, mdl, textbook, or a number.", rich_help_panel=_METHOD)
+    ] = "heldout",
+    alpha: Annotated[float | None, Option(help="α of mdl.", rich_help_panel=_METHOD)] = None,
+    transform: Annotated[str, Option(help="full, block or diagonal.", rich_help_panel=_METHOD)] = "block",
+    stages: Annotated[
+        str, Option(help="Those that may be used.", rich_help_panel=_METHOD)
+    ] = "mllr,vfs,map,weights",
+    unsupervised: Annotated[
+        bool, Option("--unsupervised", help="Learn from what the recogniser hears, with no transcripts.", rich_help_panel=_METHOD)
+    ] = False,
+    grammar: Grammar = None,
+    lm: Lm = None,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Adapt a Sphinx or HTK acoustic model to one speaker."""
+    from kowairo.adaptation.choice import ALPHA, Method
+    from kowairo.corpus import read_source
+    from kowairo.transcription import adapting
+
+    count = int(classes) if classes.isdecimal() else classes
+    method = Method(count, ALPHA if alpha is None else alpha, transform, tuple(stages.replace(",", " ").split()))
+    with progress_bar() as progress:
+        report = adapting.adapt(
+            read_source(source, channel=channel, run_commands=run_commands, features=True),
+            out,
+            model,
+            method=method,
+            dictionary=dictionary,
+            transcripts=transcripts,
+            hmm_list=hmm_list,
+            speaker=speaker,
+            limit=limit,
+            unsupervised=unsupervised,
+            grammar=grammar,
+            lm=lm,
+            overwrite=force,
+            progress=progress,
+        )
+    tell(report)
+    record = {
+        "model": str(out),
+        "utterances": report.utterances,
+        "seconds": report.seconds,
+        "left_out": len(report.left_out),
+        "classes": report.classes,
+        "stages": " ".join(report.priors) or "none",
+        "held_out_gain": report.gain,
+    }
+    failed = [{"id": name, "error": cause} for name, cause in report.left_out]
+    write([record, *failed] if form == Format.jsonl else [record], form, list(record))
+    if not report.priors:
+        say(f"Nothing showed that adapting would help, so {out} is the model as it was. Give it more speech.")
+    raise Exit(bool(report.left_out))
+
+
+def tell(report: "Adaptation") -> None:
+    by_cause = defaultdict(list)
+    for name, cause in report.left_out:
+        by_cause[cause].append(name)
+    for cause, names in by_cause.items():
+        say(f"Left out {', '.join(names[:20])}{f' and {len(names) - 20} more' * (len(names) > 20)}: {cause}")
+    if unknown := report.unknown_words:
+        listed = ", ".join(f"{word} ({n})" for word, n in unknown.most_common(20))
+        say(f"The dictionary lacks {counted(len(unknown), 'word')}: {listed}{', ...' * (len(unknown) > 20)}")
+        say('The speech around them was used. To add them, pass --dict a file of lines like "sphinx S F IH NG K S".')
+    if report.trusted is not None:
+        say(f"The recogniser was sure of {report.trusted:.0%} of the words.")
+
+
+def transcribe(
+    sources: o.Sources,
+    model: Model = None,
+    dictionary: Dictionary = None,
+    grammar: Grammar = None,
+    lm: Lm = None,
+    form: Annotated[TextFormat, Option("--format", help="How to print the text.")] = TextFormat.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Turn speech into text with PocketSphinx."""
+    from kowairo import transcription
+    from kowairo.corpus.subtitles import subtitles
+
+    utterances, failed = o.read(sources, channel, run_commands), list[str]()
+    if form in ("srt", "vtt") and len({utterance.recording for utterance in utterances}) > 1:
+        raise UsageError("Subtitles are for one recording at a time.")
+
+    def heard(segments: "Iterable[Segment]") -> "Iterator[Segment]":
+        for segment in segments:
+            if segment.error:
+                failed.append(segment.id)
+                say(f"{segment.id}: {segment.error}")
+            else:
+                yield segment
+
+    with progress_bar() as progress:
+        segments = transcription.transcribe(utterances, model, grammar=grammar, lm=lm, dictionary=dictionary, progress=progress)
+        if form in list(Format):
+            raise Exit(not write(map(_record, segments), form, ["id", "start", "end", "speaker", "text", "error"]))
+        blocks = (printable(segment.text) + "\n" for segment in heard(segments))
+        if form != TextFormat.txt:
+            blocks = subtitles((cue for segment in heard(segments) for cue in segment.cues()), form)
+        for block in blocks:
+            sys.stdout.write(block)
+            sys.stdout.flush()
+    raise Exit(bool(failed))
+
+
+def _record(segment: "Segment") -> dict[str, Any]:
+    if segment.error:
+        return {"id": segment.id, "error": segment.error}
+    return {name: getattr(segment, name) for name in ("id", "start", "end", "speaker", "text")}
