@@ -5,7 +5,7 @@ from importlib import import_module
 
 from threadpoolctl import threadpool_info
 
-PARTS = ["mixtures", "features", "speakers", "accuracy"]
+PARTS = ["mixtures", "features", "speakers", "accuracy", "adaptation"]
 
 parser = argparse.ArgumentParser(
     "python -m benchmarks",
@@ -18,5 +18,5 @@ for part in parser.parse_args().parts or PARTS:
     module = import_module(f"benchmarks.{name}")
     for table in [getattr(module, only)] if only else module.TABLES:
         table()
-blas = threadpool_info()[0]
+blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
 print(f"\n{platform.machine()}, {blas['num_threads']} threads, BLAS for {blas.get('architecture')}")

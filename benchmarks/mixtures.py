@@ -11,7 +11,7 @@ from sklearn import mixture as sklearn
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import best_time, heading, row
-from kowairo import FactorMixture, GaussianMixture
+from kowairo import FactorMixture, GaussianMixture, MixtureClassifier
 from kowairo.mixture.estep import Rows, accumulate
 from kowairo.mixture.statistics import Moments
 
@@ -156,16 +156,50 @@ def e_step():
 def memory():
     heading("Working memory of fit on 10,000,000 × 12", "Model", "MB", "Seconds")
     X = np.tile(table(1_000_000, 12, 16), (10, 1))
-    for model in (
-        GaussianMixture(16, covariance_type="diag"),
-        GaussianMixture(16),
-        FactorMixture(16, 4),
-    ):
+    models = {
+        "16 diag": GaussianMixture(16, covariance_type="diag"),
+        "16 full": GaussianMixture(16),
+    }
+    for name, model in (models | {"16 of 4 factors": FactorMixture(16, 4)}).items():
         model.set_params(max_iter=5, random_state=0).fit(X[:100_000])
         tracemalloc.start()
         seconds, _ = best_time(partial(model.fit, X), most=1)
-        row(f"`{model}`".replace("\n", ""), tracemalloc.get_traced_memory()[1] / 1e6, seconds)
+        row(name, tracemalloc.get_traced_memory()[1] / 1e6, seconds)
         tracemalloc.stop()
 
 
-TABLES = [fit, factors, e_step, memory]
+def classifier():
+    heading(
+        "MixtureClassifier: seconds to fit 20 classes, and to predict",
+        "Model",
+        "Fit",
+        "Speed-up",
+        "Predict",
+        "Speed-up",
+    )
+    X, y = table(200_000, 20, 40), np.arange(200_000) % 20
+    for m, kind in (32, "diag"), (8, "full"):
+        options = {
+            "n_components": m,
+            "covariance_type": kind,
+            "max_iter": 20,
+            "tol": 0,
+            "random_state": 0,
+        }
+        ours, peers = (
+            MixtureClassifier(GaussianMixture(**options)),
+            [sklearn.GaussianMixture(**options) for _ in range(20)],
+        )
+        fits = (
+            partial(ours.fit, X, y),
+            lambda peers=peers: [p.fit(X[y == k]) for k, p in enumerate(peers)],
+        )
+        tests = (
+            partial(ours.predict, X),
+            lambda peers=peers: np.argmax([p.score_samples(X) for p in peers], axis=0),
+        )
+        (a, b), (c, d) = ([best_time(work)[0] for work in pair] for pair in (fits, tests))
+        row(f"200,000 × 20, {m} {kind}", a, f"{b / a:.1f}×", c, f"{d / c:.1f}×")
+
+
+TABLES = [fit, factors, e_step, memory, classifier]

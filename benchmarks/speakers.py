@@ -2,11 +2,15 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import KOWAIRO, corpus, heading, row, run
-from kowairo.corpus import read_source
+from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row, run
+from kowairo import SpeakerLibrary
+from kowairo.corpus import Utterance, read_source
+from kowairo.corpus.utterance import Samples
+from tests.support.examples import samples_of
 
 USUAL = [sys.executable, Path(__file__).with_name("usual_recipe.py")]
 
@@ -60,4 +64,28 @@ def commands():
             row(name, cpu, min(run(*KOWAIRO, *arguments)[0] for _ in range(5)), "")
 
 
-TABLES = [commands]
+def growth():
+    heading("Adding a speaker of 30 s", "Speakers in the library", "Seconds", "MB of file")
+    voice = samples_of(corpus("chapters/enroll/84"))
+    with TemporaryDirectory() as folder, SpeakerLibrary(path := Path(folder, "l")) as library:
+        for size in 10, 1000:
+            names = range(len(library.speakers()), size)
+            library.enroll_all(
+                [
+                    Utterance(str(n), Samples(voice[None, 400 * n :][:, :64_000], 16000), str(n))
+                    for n in names
+                ]
+            )
+            times = [
+                best_time(
+                    partial(
+                        library.enroll_all, (voice[size + i :], 16000), speaker=f"new {size} {i}"
+                    ),
+                    most=1,
+                )[0]
+                for i in range(5)
+            ]
+            row(len(library.speakers()), min(times), path.stat().st_size / 1e6)
+
+
+TABLES = [commands, growth]

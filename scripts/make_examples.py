@@ -21,7 +21,7 @@ VOICES = {
 }
 TO_ENROL = [
     "The ferry leaves at half past six, so we should pack the boxes tonight.",
-    "My neighbour grows yellow peppers and a few huge pumpkins behind the garage.",
+    "My neighbor grows yellow peppers and a few huge pumpkins behind the garage.",
     "Could you measure the window again before we choose the curtains?",
     "Nobody knew why the clock in the old station always ran three minutes slow.",
 ]
@@ -46,7 +46,8 @@ def speak(path, speaker, text):
 def main():
     for speaker in VOICES:
         for number, text in enumerate(TO_ENROL if speaker != "stranger" else [], 1):
-            speak(EXAMPLES / "voices" / speaker / f"{number}.ogg", speaker, text)
+            speak(path := EXAMPLES / "voices" / speaker / f"{number}.ogg", speaker, text)
+            path.with_suffix(".txt").write_text(f"{text}\n")
         for number, text in enumerate(TO_IDENTIFY[: 1 if speaker == "stranger" else 2], 1):
             speak(EXAMPLES / "clips" / f"{speaker}-{number}.ogg", speaker, text)
 

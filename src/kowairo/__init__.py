@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kowairo.estimators import load_estimator as load_estimator
     from kowairo.estimators import select_mixture as select_mixture
     from kowairo.evaluation import evaluate as evaluate
+    from kowairo.evaluation.classes import study_adaptation as study_adaptation
     from kowairo.evaluation.sharing import study_sharing as study_sharing
     from kowairo.mixture.mce import MCE as MCE
     from kowairo.speakers import PaperRecipe as PaperRecipe
@@ -35,6 +36,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "load_estimator": "estimators",
     "select_mixture": "estimators",
+    "study_adaptation": "evaluation.classes",
     "study_sharing": "evaluation.sharing",
     "transcribe": "transcription",
 }

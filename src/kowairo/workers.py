@@ -33,8 +33,15 @@ def spread(
     began, cores, remaining = time.monotonic(), thread_count(), iter(jobs)
     with serial_blas():
         for done, job in enumerate(remaining):
-            spent, left = time.monotonic() - began, len(jobs) - done if isinstance(jobs, Sized) else 2 * done
-            if min(cores, left) > 1 and done and spent > max(_TRIAL_SECONDS, _WORTH_PROCESSES * done / left):
+            spent, left = (
+                time.monotonic() - began,
+                len(jobs) - done if isinstance(jobs, Sized) else 2 * done,
+            )
+            if (
+                min(cores, left) > 1
+                and done
+                and spent > max(_TRIAL_SECONDS, _WORTH_PROCESSES * done / left)
+            ):
                 yield from _on(_processes(cores), 2 * cores, work, chain([job], remaining), stays)
                 return
             yield from work(job)

@@ -65,7 +65,7 @@ def test_verify(library):
 
 
 def test_growing_without_the_old_audio_equals_enrolling_at_once(library, path, tmp_path):
-    for clip in sorted(VOICES.glob("*/*"), reverse=True):
+    for clip in sorted(VOICES.glob("*/*.ogg"), reverse=True):
         copy = shutil.copy(clip, tmp_path / "clip.ogg")
         with SpeakerLibrary(path) as grown:
             grown.enroll_all(copy, speaker=clip.parent.name)
@@ -203,7 +203,7 @@ def test_an_interrupted_enrolment_changes_nothing_and_resumes(team, monkeypatch)
 
 
 def test_two_writers_on_one_speaker_both_count(team, path):
-    clips, others = sorted((VOICES / "ben").iterdir()), []
+    clips, others = sorted((VOICES / "ben").glob("*.ogg")), []
 
     def meanwhile(stage, done, total):
         if stage == "Learning voices" and not others:

@@ -10,7 +10,6 @@ from kowairo.adaptation.graph import ANY_SOUND, BETWEEN, Graph
 from kowairo.adaptation.model import AcousticModel
 from kowairo.arrays import Array
 
-_BEAM = 150.0  # in log-likelihood
 _CHECKED_FRAMES = 50
 
 
@@ -28,7 +27,9 @@ class Statistics:
         return cls(counts, np.zeros(model.means.shape), np.zeros(model.weights.shape, np.float32))
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(self.counts + other.counts, self.sums + other.sums, self.choices + other.choices)
+        return Statistics(
+            self.counts + other.counts, self.sums + other.sums, self.choices + other.choices
+        )
 
     def __sub__(self, other: "Statistics") -> "Statistics":
         counts, choices = self.counts - other.counts, self.choices - other.choices
@@ -60,14 +61,20 @@ class Alignment:
 class Aligner:
     def __init__(self, model: AcousticModel) -> None:
         self._tables = trellis.Tables.of(model)
+        # In log-likelihood. Small mixtures are cheap to score, and far less sure of themselves.
+        self._beam = 150.0 if model.members.shape[1] > 16 else 1500.0
 
     def align(self, graph: Graph, frames: Array) -> Alignment | None:
         """By the forward-backward algorithm. None if the transcript needs more frames."""
-        log_likelihood, rows = trellis.forward_backward(self._tables, graph, _native(frames), _BEAM)
+        log_likelihood, rows = trellis.forward_backward(
+            self._tables, graph, _native(frames), self._beam
+        )
         if not len(rows):
             return None
         times, nodes = rows[:, :2].astype(int).T
-        return Alignment(log_likelihood, times, graph.states[nodes], graph.words[nodes], rows[:, 2], rows[:, 3])
+        return Alignment(
+            log_likelihood, times, graph.states[nodes], graph.words[nodes], rows[:, 2], rows[:, 3]
+        )
 
     def accumulate(
         self, frames: Array, alignment: Alignment, total: Statistics, trust: Array | None = None
@@ -76,7 +83,9 @@ class Aligner:
         weights = alignment.posteriors * (1 if trust is None else trust[alignment.words])
         kept = (alignment.states != ANY_SOUND) & (weights > 0)
         listed = alignment.times[kept], alignment.states[kept], weights[kept]
-        trellis.add_statistics(self._tables, _native(frames), *listed, total.counts, total.sums, total.choices)
+        trellis.add_statistics(
+            self._tables, _native(frames), *listed, total.counts, total.sums, total.choices
+        )
 
     def misfits(self, frames: Array, alignment: Alignment) -> Array:
         """(T,): how much worse each frame fits its transcript than it fits the best of all sounds.

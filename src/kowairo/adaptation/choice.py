@@ -10,7 +10,14 @@ import numpy as np
 from kowairo.adaptation.alignment import Statistics
 from kowairo.adaptation.mllr import SHAPES, Regression
 from kowairo.adaptation.model import AcousticModel
-from kowairo.adaptation.smoothing import VectorField, map_means, map_weights, residuals
+from kowairo.adaptation.smoothing import (
+    VectorField,
+    map_means,
+    map_weights,
+    preferences,
+    preferring,
+    residuals,
+)
 from kowairo.arrays import Array
 from kowairo.errors import UsageError
 
@@ -50,11 +57,22 @@ class Method:
     transform: str = "block"
     stages: Sequence[str] = STAGES
 
+    @property
+    def is_default(self) -> bool:
+        return self.classes == "heldout" and set(self.stages) == set(STAGES)
+
     def __post_init__(self) -> None:
-        if self.classes not in CRITERIA and not (isinstance(self.classes, int) and self.classes > 0):
-            raise UsageError(f"The classes must be a number from 1, or one of {', '.join(CRITERIA)}, not {self.classes}.")
+        if self.classes not in CRITERIA and not (
+            isinstance(self.classes, int) and self.classes > 0
+        ):
+            raise UsageError(
+                f"The classes must be a number from 1, or one of {', '.join(CRITERIA)}, "
+                f"not {self.classes}."
+            )
         if self.transform not in SHAPES:
-            raise UsageError(f"The transform must be one of {', '.join(SHAPES)}, not {self.transform}.")
+            raise UsageError(
+                f"The transform must be one of {', '.join(SHAPES)}, not {self.transform}."
+            )
         if not self.stages or not set(self.stages) <= set(STAGES):
             raise UsageError(f"The stages must be some of {', '.join(STAGES)}, not {self.stages}.")
         if not 0 <= self.alpha < math.inf:
@@ -88,9 +106,9 @@ class Estimator:
         self._solved: dict[tuple[int | None, float], list[Array]] = {}
 
     def choose(self, method: Method) -> Settings:
-        """One stage after another. Without held-out data, only what was asked for by name is done."""
+        """A stage at a time. With nothing to hold out, the default method changes nothing."""
         settings = Settings(0, {})
-        if not self._held and method == Method():
+        if not self._held and method.is_default:
             return settings
         if "mllr" in method.stages:
             settings = self._choose_regression(method)
@@ -103,7 +121,7 @@ class Estimator:
         """From all the statistics, or from all but one fold."""
         weights = self._model.weights
         if "weights" in settings.priors:
-            weights = weights.copy()
+            weights = self._preferring(without, slice(None))
             weights[self._seen] = self._weights(settings, without)
         return replace(self._model, means=self._means(settings, without), weights=weights)
 
@@ -129,9 +147,13 @@ class Estimator:
         return Settings(counts[prior], {"mllr": prior}) if gains[prior] >= 0 else Settings(0, {})
 
     def _choose_prior(self, settings: Settings, stage: str) -> Settings:
-        measure: Callable[[Settings, int], float] = self._weight_gain if stage == "weights" else self._mean_gain
+        measure: Callable[[Settings, int], float] = (
+            self._weight_gain if stage == "weights" else self._mean_gain
+        )
         tried = [replace(settings, priors=settings.priors | {stage: p}) for p in _PRIORS[stage]]
-        return max([*tried, settings], key=lambda s: sum(measure(s, f) for f in range(len(self._held))))
+        return max(
+            [*tried, settings], key=lambda s: sum(measure(s, f) for f in range(len(self._held)))
+        )
 
     def _held_out_gains(self, prior: float) -> Array:
         gains = np.zeros(len(self._regression.tree.parents))
@@ -149,27 +171,50 @@ class Estimator:
             return 0.0
         choices = self._folds[fold].choices[self._seen]
         used = choices > 0
-        return float(choices[used] @ np.log(self._weights(settings, fold)[used] / self._model.weights[self._seen][used]))
+        return float(
+            choices[used]
+            @ np.log(self._weights(settings, fold)[used] / self._model.weights[self._seen][used])
+        )
 
     def _transforms(self, without: int | None, prior: float) -> list[Array]:
         if (without, prior) not in self._solved:
-            equations = self._equations if without is None else self._equations - self._held[without]
+            equations = (
+                self._equations if without is None else self._equations - self._held[without]
+            )
             self._solved[without, prior] = self._regression.solve(equations, prior)
         return self._solved[without, prior]
 
     def _means(self, settings: Settings, without: int | None) -> Array:
         """MLLR gives the prior of VFS, and that the prior of MAP."""
-        statistics, priors = self.total if without is None else self._rests[without], settings.priors
+        statistics, priors = (
+            self.total if without is None else self._rests[without],
+            settings.priors,
+        )
         means = self._model.means.astype(np.float64)
         if "mllr" in priors:
-            means = self._regression.means(self._transforms(without, priors["mllr"]), settings.classes)
+            means = self._regression.means(
+                self._transforms(without, priors["mllr"]), settings.classes
+            )
         if "vfs" in priors:
             means = self._field.smoothed(means, statistics, priors["vfs"])
-        return map_means(self._model, means, statistics, priors["map"]) if "map" in priors else means
+        return (
+            map_means(self._model, means, statistics, priors["map"]) if "map" in priors else means
+        )
 
     def _weights(self, settings: Settings, without: int | None) -> Array:
-        choices = (self.total if without is None else self._rests[without]).choices[self._seen]
-        return map_weights(self._model.weights[self._seen], choices, settings.priors["weights"])
+        """Of the states that were heard."""
+        prior = self._preferring(without, self._seen)
+        return map_weights(prior, self._choices(without), settings.priors["weights"])
+
+    def _choices(self, without: int | None) -> Array:
+        return (self.total if without is None else self._rests[without]).choices[self._seen]
+
+    def _preferring(self, without: int | None, states: Array | slice) -> Array:
+        model = self._model
+        if len(model.members) == len(model.codebooks):  # no codebook is shared
+            return model.weights[states].copy()
+        ratios = preferences(model, self._seen, self._choices(without))
+        return preferring(model.weights[states], ratios[model.codebooks[states]])
 
     @cached_property
     def _field(self) -> VectorField:

@@ -26,14 +26,21 @@ def open_model(
     """
     path = path or default_folder()
     if not is_model(path):
-        cause = "this is neither a Sphinx nor an HTK model" if path.exists() else "there is no such model"
+        cause = (
+            "this is neither a Sphinx nor an HTK model"
+            if path.exists()
+            else "there is no such model"
+        )
         raise ModelError(f"{path}: {cause}")
     if path.is_dir() and not (path / "hmmdefs").exists():
         return SphinxModel(path)
     if names:
         return HtkModel(path, names)
     plain = HtkModel(path)
-    places = [path / "tiedlist", *(p.with_name("tiedlist") for p in (path.absolute(), dictionary) if p)]
+    places = [
+        path / "tiedlist",
+        *(p.with_name("tiedlist") for p in (path.absolute(), dictionary) if p),
+    ]
     found = next(filter(Path.is_file, places), None)
     has_contexts = any("-" in name or "+" in name for name in plain.model.topology.phones)
     return HtkModel(path, found) if found and has_contexts else plain

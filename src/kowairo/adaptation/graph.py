@@ -25,11 +25,11 @@ class Graph(NamedTuple):
 
     states: Array  # (N,)
     words: Array  # (N,): the place in the transcript of each node's word
-    entries: Array  # (N,): the probability of starting there
+    entries: Array  # (N,): the log-probability of starting there
     exits: Array  # (N,)
     firsts: Array  # (N + 1,)
     targets: Array
-    probabilities: Array
+    log_probabilities: Array
 
 
 def graph_of(words: Sequence[Word], topology: Topology) -> Graph:
@@ -46,7 +46,9 @@ def graph_of(words: Sequence[Word], topology: Topology) -> Graph:
             pause = topology.hmm(topology.pause, silence, silence, "s")
             ends = {key: builder.add(pause, place, flows) for key, flows in ends.items()}
         if last or not topology.pause:
-            before = [flow for (_, right), flows in ends.items() if right == silence for flow in flows]
+            before = [
+                flow for (_, right), flows in ends.items() if right == silence for flow in flows
+            ]
             ends[silence, _ANY_PHONE] = builder.silence(before)
     return builder.finished([flow for flows in ends.values() for flow in flows])
 
@@ -86,7 +88,9 @@ class _Builder:
                 if right in (opening, _ANY_PHONE):
                     lefts[left] += flows
             if not phones:
-                leaving = self.add(_UNKNOWN_WORD, place, [f for flows in lefts.values() for f in flows])
+                leaving = self.add(
+                    _UNKNOWN_WORD, place, [f for flows in lefts.values() for f in flows]
+                )
                 return {(topology.silence, right): leaving for right in rights}
             for i, phone in enumerate(phones[:-1]):
                 position = "i" if i else "b"
@@ -103,17 +107,22 @@ class _Builder:
         sources, targets, probabilities = arcs[:, 0].astype(int), arcs[:, 1].astype(int), arcs[:, 2]
         entering, leaving = sources == _START, targets == n
         inner = ~(entering | leaving)
+        with np.errstate(divide="ignore"):
+            entries = np.log(np.bincount(targets[entering], probabilities[entering], n))
+            exits = np.log(np.bincount(sources[leaving], probabilities[leaving], n))
         return Graph(
             np.array(self._states),
             np.array(self._words),
-            np.bincount(targets[entering], probabilities[entering], n),
-            np.bincount(sources[leaving], probabilities[leaving], n),
+            entries,
+            exits,
             np.searchsorted(sources[inner], np.arange(n + 1)),
             targets[inner],
-            probabilities[inner],
+            np.log(probabilities[inner]),
         )
 
-    def _each(self, word: int, phone: str, lefts: dict[str, _Flows], right: str, position: str) -> _Flows:
+    def _each(
+        self, word: int, phone: str, lefts: dict[str, _Flows], right: str, position: str
+    ) -> _Flows:
         return [
             flow
             for left, flows in lefts.items()

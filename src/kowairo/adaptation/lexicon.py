@@ -40,7 +40,9 @@ class Lexicon:
 
     def spell(self, text: str) -> list[tuple[str, Word]]:
         """Each word with its pronunciations. One that the dictionaries lack has none."""
-        return [word for token in _MARKUP.sub(" ", text).split() for word in self._words(_key(token))]
+        return [
+            word for token in _MARKUP.sub(" ", text).split() for word in self._words(_key(token))
+        ]
 
     def pronounce(self, word: str) -> list[Pronunciation]:
         found = (self._parsed(word, *entry) for entry in self._entries.get(_key(word), ()))
@@ -49,7 +51,11 @@ class Lexicon:
     def _words(self, token: str) -> Iterator[tuple[str, Word]]:
         bare = re.sub(r"\(\d+\)$|^[^\w']+|[^\w']+$", "", token)
         for spelling in bare, bare.strip("'"), token:
-            if spelling in self._entries and re.search(r"\w", spelling) and not set(token) & set(_SIGNS):
+            if (
+                spelling in self._entries
+                and re.search(r"\w", spelling)
+                and not set(token) & set(_SIGNS)
+            ):
                 yield spelling, self.pronounce(spelling)
                 return
         for part in _PARTS.finditer(token):
@@ -57,7 +63,9 @@ class Lexicon:
             if word[0].isdigit() and word not in self._entries:
                 yield word, self._number(word)
             else:
-                plain = "".join(c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c))
+                plain = "".join(
+                    c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c)
+                )
                 yield word, self.pronounce(word) or self.pronounce(plain)
 
     def _number(self, numeral: str) -> list[Pronunciation]:
@@ -84,7 +92,9 @@ class Lexicon:
             raise ModelError(f"{path}: the word {word} has no phones")
         for phone in phones:
             if phone not in topology.phones:
-                raise ModelError(f"{path}: the word {word} has the phone {phone}, which the acoustic model lacks")
+                raise ModelError(
+                    f"{path}: the word {word} has the phone {phone}, which the acoustic model lacks"
+                )
         if phones[1:] and phones[-1] in (topology.pause, topology.silence):
             phones.pop()  # the graph puts its own between words
         return tuple(phones)

@@ -38,12 +38,17 @@ class Equations:
 
     def __sub__(self, other: "Equations") -> "Equations":
         matrices = [a - b for a, b in zip(self.matrices, other.matrices, strict=True)]
-        return Equations(matrices, [a - b for a, b in zip(self.vectors, other.vectors, strict=True)])
+        return Equations(
+            matrices, [a - b for a, b in zip(self.vectors, other.vectors, strict=True)]
+        )
 
     def gains(self, transforms: Transforms) -> Array:
         """(nodes,): the log-likelihood that each node's transform gains on that node's speech."""
         parts = zip(self.matrices, self.vectors, transforms, strict=True)
-        return np.sum([(v * (k - (g @ v[..., None])[..., 0] / 2)).sum(axis=(1, 2, 3)) for g, k, v in parts], axis=0)
+        return np.sum(
+            [(v * (k - (g @ v[..., None])[..., 0] / 2)).sum(axis=(1, 2, 3)) for g, k, v in parts],
+            axis=0,
+        )
 
 
 class Regression:
@@ -56,12 +61,17 @@ class Regression:
             blocks = {"full": 1, "block": model.windows, "diagonal": means.shape[1]}[shape]
             extended = np.insert(np.stack(np.hsplit(means, blocks)), 0, 1, axis=2)
             precisions = model.precisions[:, columns] * model.movable[s, :, None]
-            members = [np.flatnonzero(self.tree.leaves[s] == leaf) for leaf in range(self.tree.n_leaves)]
+            members = [
+                np.flatnonzero(self.tree.leaves[s] == leaf) for leaf in range(self.tree.n_leaves)
+            ]
             self._streams.append(_Stream(columns, extended, precisions, members))
         usual = model.masses.sum(axis=1) / len(model.codebooks)
         frame = self.equations(Statistics(usual, np.zeros(model.means.shape), np.empty(0)))
         # What one frame of any speech adds to G, kept definite for a model with few Gaussians
-        self._frame = [g[0] * (1 + 1e-6 * np.eye(g.shape[-1])) + 1e-12 * np.eye(g.shape[-1]) for g in frame.matrices]
+        self._frame = [
+            g[0] * (1 + 1e-6 * np.eye(g.shape[-1])) + 1e-12 * np.eye(g.shape[-1])
+            for g in frame.matrices
+        ]
 
     @property
     def n_parameters(self) -> int:
@@ -76,10 +86,19 @@ class Regression:
             k = np.zeros((len(stream.members), blocks, size - 1, size))
             for leaf, members in enumerate(stream.members):
                 seen = members[counts[members] > 0]
-                xi, n, precisions = stream.extended[:, seen], counts[seen, None], stream.precisions[seen]
-                residuals = statistics.sums[seen, stream.columns] - n * self.model.means[seen, stream.columns]
+                xi, n, precisions = (
+                    stream.extended[:, seen],
+                    counts[seen, None],
+                    stream.precisions[seen],
+                )
+                residuals = (
+                    statistics.sums[seen, stream.columns]
+                    - n * self.model.means[seen, stream.columns]
+                )
                 shape = blocks, size - 1, len(seen)
-                outers = (xi[..., :, None] * xi[..., None, :]).reshape(blocks, len(seen), size * size)
+                outers = (xi[..., :, None] * xi[..., None, :]).reshape(
+                    blocks, len(seen), size * size
+                )
                 g[leaf] = (n * precisions).T.reshape(shape) @ outers
                 k[leaf] = (residuals * precisions).T.reshape(shape) @ xi
             vectors.append(np.tensordot(holds, k, axes=1))
@@ -93,7 +112,9 @@ class Regression:
         """
         transforms = [np.zeros_like(k) for k in equations.vectors]
         for nodes in self.tree.levels():
-            for g, k, frame, v in zip(equations.matrices, equations.vectors, self._frame, transforms, strict=True):
+            for g, k, frame, v in zip(
+                equations.matrices, equations.vectors, self._frame, transforms, strict=True
+            ):
                 pulls = k[nodes, ..., None] + prior * frame @ v[self.tree.parents[nodes], ..., None]
                 v[nodes] = np.linalg.solve(g[nodes] + prior * frame, pulls)[..., 0]
         return transforms

@@ -88,5 +88,7 @@ class AcousticModel:
             states = np.flatnonzero(self.state_phones == phone)
             gaussians = self.members[self.codebooks[states]].ravel()
             for s, mass in enumerate(masses):
-                mass[phone] = np.bincount(gaussians, self.weights[states, s].ravel(), len(self.means))
+                mass[phone] = np.bincount(
+                    gaussians, self.weights[states, s].ravel(), len(self.means)
+                )
         return masses

@@ -9,6 +9,7 @@ from kowairo.arrays import Array
 _NEIGHBOURS = 8
 _MOST_TRAINED = 1024
 _BLOCK = 4096
+_PREFERENCE_PRIOR = 2.0  # frames
 
 
 def residuals(model: AcousticModel, means: Array, statistics: Statistics) -> tuple[Array, Array]:
@@ -27,7 +28,27 @@ def map_means(model: AcousticModel, means: Array, statistics: Statistics, prior:
 def map_weights(weights: Array, choices: Array, prior: float) -> Array:
     """The same for mixture weights. Each mixture keeps its sum, which rounding leaves under 1."""
     frames = choices.sum(axis=-1, keepdims=True)
-    return weights + (choices * weights.sum(axis=-1, keepdims=True) - frames * weights) / (frames + prior)
+    shares = choices * weights.sum(axis=-1, keepdims=True)
+    return weights + (shares - frames * weights) / (frames + prior)
+
+
+def preferences(model: AcousticModel, states: Array, choices: Array) -> Array:
+    """(B, streams, K): how much more than these states' weights foretell each Gaussian was chosen.
+
+    A speaker keeps to a part of each codebook. If only the states that were heard learned that,
+    the recogniser would favour the words that it was adapted on.
+    """
+    books = model.codebooks[states]
+    foretold = model.weights[states] * choices.sum(axis=-1, keepdims=True)
+    members = (np.arange(len(model.members))[:, None] == books).astype(np.float32)
+    found, expected = (np.tensordot(members, part, axes=1) for part in (choices, foretold))
+    return (found + _PREFERENCE_PRIOR) / (expected + _PREFERENCE_PRIOR)
+
+
+def preferring(weights: Array, ratios: Array) -> Array:
+    scaled = weights * ratios
+    scaled *= weights.sum(axis=-1, keepdims=True) / scaled.sum(axis=-1, keepdims=True)
+    return scaled
 
 
 class VectorField:
@@ -37,20 +58,27 @@ class VectorField:
         self._model, self._neighbours = model, list[tuple[Array, Array]]()
         for columns, counts in zip(model.streams, statistics.counts * model.movable, strict=True):
             trained = np.argsort(-counts)[: np.clip((counts > 0.5).sum(), 1, _MOST_TRAINED)]
-            points = model.means[:, columns] / np.sqrt(np.median(model.variances[:, columns], axis=0))
-            parts = [_nearest(points[i : i + _BLOCK], points[trained]) for i in range(0, len(points), _BLOCK)]
+            points = model.means[:, columns] / np.sqrt(
+                np.median(model.variances[:, columns], axis=0)
+            )
+            parts = [
+                _nearest(points[i : i + _BLOCK], points[trained])
+                for i in range(0, len(points), _BLOCK)
+            ]
             nearest, distances = map(np.concatenate, zip(*parts, strict=True))
             reach = np.median(distances) + 1e-9
             self._neighbours.append((trained[nearest], np.exp(-distances / reach)))
 
     def smoothed(self, means: Array, statistics: Statistics, prior: float) -> Array:
-        """Each mean moved by its neighbours' shifts, weighted by their frames and exp(−distance²/s).
+        """Means moved by their neighbours' shifts, weighted by frames and exp(−distance²/s).
 
         Standing still counts for `prior` frames.
         """
         model, smoothed = self._model, means.copy()
         counts, deviations = residuals(model, means, statistics)
-        for columns, movable, (neighbours, weights) in zip(model.streams, model.movable, self._neighbours, strict=True):
+        for columns, movable, (neighbours, weights) in zip(
+            model.streams, model.movable, self._neighbours, strict=True
+        ):
             pulls = (weights[:, None] @ deviations[:, columns][neighbours])[:, 0]
             frames = np.vecdot(weights, counts[:, columns.start][neighbours])
             smoothed[:, columns] += pulls * (movable / (frames + prior))[:, None]
@@ -61,4 +89,6 @@ def _nearest(points: Array, others: Array) -> tuple[Array, Array]:
     distances = (others**2).sum(axis=1) - 2 * points @ others.T
     count = min(_NEIGHBOURS, len(others))
     nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    return nearest, np.take_along_axis(distances, nearest, 1) + (points**2).sum(axis=1, keepdims=True)
+    return nearest, np.take_along_axis(distances, nearest, 1) + (points**2).sum(
+        axis=1, keepdims=True
+    )

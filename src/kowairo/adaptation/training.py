@@ -53,7 +53,11 @@ def train(
             if done + 1 < PASSES:
                 models = [estimator.adapted(settings, without=f) for f in range(len(folds))]
     gain = (likelihoods[-1] - likelihoods[0]) / sum(lengths)
-    return Training(estimator, settings, gain) if gain > 0 else Training(estimator, Settings(0, {}), 0.0)
+    return (
+        Training(estimator, settings, gain)
+        if gain > 0
+        else Training(estimator, Settings(0, {}), 0.0)
+    )
 
 
 def _pass(

@@ -11,7 +11,7 @@ from kowairo.arrays import Array
 
 @dataclass(frozen=True)
 class Tree:
-    """Node 0 is the root. The i-th split, from 1, makes nodes 2i − 1 and 2i, and so i + 1 classes."""
+    """Node 0 is the root. Split i, from 1, makes nodes 2i − 1 and 2i, and so i + 1 classes."""
 
     parents: Array  # (2P − 1,); the root's is itself
     holds: Array  # (2P − 1, P): whether each node has each leaf under it

@@ -15,6 +15,7 @@ from kowairo.adaptation.model import AcousticModel
 from kowairo.arrays import Array
 
 _ANY_SOUND_PENALTY = 3.0  # a frame, below the best anchor: about what a right transcript costs
+_LEAST_LOG_POSTERIOR = math.log(1e-4)
 _compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 
@@ -59,7 +60,13 @@ class _Cache(NamedTuple):
 def _cache(model: Tables) -> _Cache:
     books, streams, k = model.peaks.shape
     shape = books, streams, model.top
-    return _Cache(np.full(books, -1), np.zeros(shape, np.int64), np.empty(shape), np.empty(books), np.empty(k, np.float32))
+    return _Cache(
+        np.full(books, -1),
+        np.zeros(shape, np.int64),
+        np.empty(shape),
+        np.empty(books),
+        np.empty(k, np.float32),
+    )
 
 
 @_compiled
@@ -81,7 +88,10 @@ def _evaluate(model: Tables, frames: Array, t: int, book: int, cache: _Cache) ->
             if scores[k] >= least and scores[k] > shares[book, s, last]:
                 i = last
                 while i and shares[book, s, i - 1] < scores[k]:
-                    shares[book, s, i], slots[book, s, i] = shares[book, s, i - 1], slots[book, s, i - 1]
+                    shares[book, s, i], slots[book, s, i] = (
+                        shares[book, s, i - 1],
+                        slots[book, s, i - 1],
+                    )
                     i -= 1
                 shares[book, s, i], slots[book, s, i] = scores[k], k
         level += shares[book, s, 0]
@@ -127,58 +137,58 @@ def _frames_to_end(graph: Graph) -> Array:
     for node in range(len(needs) - 1, -1, -1):
         for arc in range(graph.firsts[node], graph.firsts[node + 1]):
             needs[node] = min(needs[node], needs[graph.targets[arc]] + 1)
-        if graph.exits[node] > 0:
+        if graph.exits[node] > -np.inf:
             needs[node] = 0
     return needs
 
 
 @_compiled
-def _forward(model: Tables, graph: Graph, frames: Array, beam: float) -> tuple[float, Array, Array]:
-    """The log-likelihood, where each frame's tokens start, and the tokens.
+def _log_add(a: float, b: float) -> float:
+    high, low = max(a, b), min(a, b)
+    return high + math.log1p(math.exp(low - high)) if low > high - 30 else high
 
-    A token is a node, its α normalised over the frame, the factor that took its inflow to α, and
-    its log-likelihood.
-    """
+
+@_compiled
+def _forward(model: Tables, graph: Graph, frames: Array, beam: float) -> tuple[Array, Array]:
+    """Where each frame's tokens start, and the tokens: a node, its log α and its log-likelihood."""
     cache, needs, n = _cache(model), _frames_to_end(graph), len(graph.states)
-    starts, tokens = np.zeros(len(frames) + 1, np.int64), np.empty((32 * len(frames) + n, 4))
-    inflow, active, emissions, logs = graph.entries.copy(), np.empty(n, np.int64), np.empty(n), np.empty(n)
-    count, total = 0, 0.0
-    for node in np.flatnonzero(inflow):
-        active[count], count = node, count + 1
+    starts, tokens = np.zeros(len(frames) + 1, np.int64), np.empty((32 * len(frames) + n, 3))
+    inflow, active, emissions = graph.entries.copy(), np.empty(n, np.int64), np.empty(n)
+    count = 0
+    for entry in np.flatnonzero(inflow > -np.inf):
+        active[count], count = entry, count + 1
     for t in range(len(frames)):
         top, ceiling = -np.inf, np.nan
-        for a in range(count):
-            node, logs[a] = active[a], -np.inf
-            if needs[node] < len(frames) - t:
-                if graph.states[node] != ANY_SOUND:
-                    emissions[a] = _emission(model, frames, t, graph.states[node], cache)
-                else:
-                    ceiling = _ceiling(model, frames, t, cache) if np.isnan(ceiling) else ceiling
-                    emissions[a] = ceiling - _ANY_SOUND_PENALTY
-                logs[a] = math.log(inflow[node]) + emissions[a]
-                top = max(top, logs[a])
-        if not np.isfinite(top):
-            return -np.inf, starts, tokens
+        for node in active[:count]:
+            if needs[node] >= len(frames) - t:
+                emissions[node] = -np.inf
+            elif graph.states[node] != ANY_SOUND:
+                emissions[node] = _emission(model, frames, t, graph.states[node], cache)
+            else:
+                ceiling = _ceiling(model, frames, t, cache) if np.isnan(ceiling) else ceiling
+                emissions[node] = ceiling - _ANY_SOUND_PENALTY
+            top = max(top, inflow[node] + emissions[node])
         if starts[t] + count > len(tokens):
             tokens = np.concatenate((tokens, tokens))
 
-        end, mass = starts[t], 0.0
-        for a in range(count):
-            if logs[a] > top - beam:
-                alpha = math.exp(logs[a] - top)
-                tokens[end, 0], tokens[end, 1] = active[a], alpha
-                tokens[end, 2], tokens[end, 3] = alpha / inflow[active[a]], emissions[a]
-                end, mass = end + 1, mass + alpha
-            inflow[active[a]] = 0
-        starts[t + 1], total, count = end, total + top + math.log(mass), 0
+        end = starts[t]
+        for node in active[:count]:
+            alpha = inflow[node] + emissions[node]
+            if alpha > top - beam:
+                tokens[end, 0], tokens[end, 1], tokens[end, 2] = node, alpha, emissions[node]
+                end += 1
+            inflow[node] = -np.inf
+        starts[t + 1], count = end, 0
         for i in range(starts[t], end):
-            node, tokens[i, 1], tokens[i, 2] = int(tokens[i, 0]), tokens[i, 1] / mass, tokens[i, 2] / mass
-            for arc in range(graph.firsts[node], graph.firsts[node + 1]):
+            source = int(tokens[i, 0])
+            for arc in range(graph.firsts[source], graph.firsts[source + 1]):
                 target = graph.targets[arc]
-                if inflow[target] == 0:
+                if inflow[target] == -np.inf:
                     active[count], count = target, count + 1
-                inflow[target] += tokens[i, 1] * graph.probabilities[arc] + 1e-300
-    return total, starts, tokens
+                inflow[target] = _log_add(
+                    inflow[target], tokens[i, 1] + graph.log_probabilities[arc]
+                )
+    return starts, tokens[: starts[-1]]
 
 
 @_compiled
@@ -187,34 +197,32 @@ def forward_backward(
 ) -> tuple[float, Array]:
     """The log-likelihood, and rows of a frame, a node, its posterior and its log-likelihood.
 
-    The log-likelihood is −∞ if the graph needs more frames than there are.
+    There are no rows if the graph needs more frames than there are.
     """
-    total, starts, tokens = _forward(model, graph, frames, beam)
-    if not np.isfinite(total):
-        return total, np.empty((0, 4))
-    closing, end = 0.0, len(frames)
-    for i in range(starts[end - 1], starts[end]):
-        closing += tokens[i, 1] * graph.exits[int(tokens[i, 0])]
-    ahead = np.zeros(len(graph.states))  # β of the next frame, times its factor
-    for t in range(end - 1, -1, -1):
+    starts, tokens = _forward(model, graph, frames, beam)
+    total, last = -np.inf, len(frames) - 1
+    for i in range(starts[last], len(tokens)):
+        total = _log_add(total, tokens[i, 1] + graph.exits[int(tokens[i, 0])])
+    ahead = np.full((2, len(graph.states)), -np.inf)  # log β with the emission, of two frames
+    found, count = np.empty((4 * len(frames) + len(graph.states), 4)), 0
+    for t in range(last if total > -np.inf else -1, -1, -1):
+        if count + starts[t + 1] - starts[t] > len(found):
+            found = np.concatenate((found, found))
         for i in range(starts[t], starts[t + 1]):
             node = int(tokens[i, 0])
-            beta = graph.exits[node] / closing if t == end - 1 else 0.0
+            beta = graph.exits[node] if t == last else -np.inf
             for arc in range(graph.firsts[node], graph.firsts[node + 1]):
-                beta += graph.probabilities[arc] * ahead[graph.targets[arc]]
-            tokens[i, 1], tokens[i, 2] = tokens[i, 1] * beta, tokens[i, 2] * beta
-        for i in range(starts[t + 1], starts[min(t + 2, end)]):
-            ahead[int(tokens[i, 0])] = 0
-        for i in range(starts[t], starts[t + 1]):
-            ahead[int(tokens[i, 0])] = tokens[i, 2]
-
-    found, count = np.empty(((tokens[: starts[end], 1] > 1e-4).sum(), 4)), 0
-    for t in range(end):
-        for i in range(starts[t], starts[t + 1]):
-            if tokens[i, 1] > 1e-4:
-                found[count, 0], found[count, 1] = t, tokens[i, 0]
-                found[count, 2], found[count, 3], count = tokens[i, 1], tokens[i, 3], count + 1
-    return total + math.log(closing), found
+                beta = _log_add(
+                    beta, graph.log_probabilities[arc] + ahead[1 - t % 2, graph.targets[arc]]
+                )
+            ahead[t % 2, node] = beta + tokens[i, 2]
+            share = tokens[i, 1] + beta - total
+            if share > _LEAST_LOG_POSTERIOR:
+                found[count, 0], found[count, 1], found[count, 2] = t, node, math.exp(share)
+                found[count, 3], count = tokens[i, 2], count + 1
+        for i in range(starts[t + 1], starts[min(t + 2, last + 1)]):
+            ahead[1 - t % 2, int(tokens[i, 0])] = -np.inf
+    return total, found[:count][::-1]
 
 
 @_compiled

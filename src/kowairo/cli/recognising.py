@@ -41,28 +41,45 @@ class TextFormat(StrEnum):
 def adapt(
     source: Annotated[
         Path,
-        Argument(metavar="SOURCE", help="One speaker's recordings, each with a .txt beside it; or a Kaldi directory, a table, or a Sphinx or HTK list."),
+        Argument(
+            metavar="SOURCE",
+            help="One speaker's recordings, each with a .txt beside it; or a Kaldi "
+            "directory, a table, or a Sphinx or HTK list.",
+        ),
     ],
     out: Annotated[Path, Option(metavar="MODEL", help="Where to write the adapted model.")],
     model: Model = None,
     dictionary: Dictionary = None,
     transcripts: Annotated[
-        Path | None, Option(help="A master label file, a Sphinx transcription, or lines of an id and its text.")
+        Path | None,
+        Option(help="A master label file, a Sphinx transcription, or lines of an id and its text."),
     ] = None,
     hmm_list: Annotated[Path | None, Option(help="An HTK model's tiedlist.")] = None,
     speaker: Speaker = None,
-    limit: Annotated[int | None, Option(min=1, metavar="N", help="Use the first N utterances.")] = None,
+    limit: Annotated[
+        int | None, Option(min=1, metavar="N", help="Use the first N utterances.")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Replace a model that is at --out.")] = False,
     classes: Annotated[
-        str, Option(help="The MLLR classes: heldout, mdl, textbook, or a number.", rich_help_panel=_METHOD)
+        str,
+        Option(
+            help="The MLLR classes: heldout, mdl, textbook, or a number.", rich_help_panel=_METHOD
+        ),
     ] = "heldout",
     alpha: Annotated[float | None, Option(help="α of mdl.", rich_help_panel=_METHOD)] = None,
-    transform: Annotated[str, Option(help="full, block or diagonal.", rich_help_panel=_METHOD)] = "block",
+    transform: Annotated[
+        str, Option(help="full, block or diagonal.", rich_help_panel=_METHOD)
+    ] = "block",
     stages: Annotated[
         str, Option(help="Those that may be used.", rich_help_panel=_METHOD)
     ] = "mllr,vfs,map,weights",
     unsupervised: Annotated[
-        bool, Option("--unsupervised", help="Learn from what the recogniser hears, with no transcripts.", rich_help_panel=_METHOD)
+        bool,
+        Option(
+            "--unsupervised",
+            help="Learn from what the recogniser hears, with no transcripts.",
+            rich_help_panel=_METHOD,
+        ),
     ] = False,
     grammar: Grammar = None,
     lm: Lm = None,
@@ -76,7 +93,9 @@ def adapt(
     from kowairo.transcription import adapting
 
     count = int(classes) if classes.isdecimal() else classes
-    method = Method(count, ALPHA if alpha is None else alpha, transform, tuple(stages.replace(",", " ").split()))
+    method = Method(
+        count, ALPHA if alpha is None else alpha, transform, tuple(stages.replace(",", " ").split())
+    )
     with progress_bar() as progress:
         report = adapting.adapt(
             read_source(source, channel=channel, run_commands=run_commands, features=True),
@@ -107,7 +126,7 @@ def adapt(
     failed = [{"id": name, "error": cause} for name, cause in report.left_out]
     write([record, *failed] if form == Format.jsonl else [record], form, list(record))
     if not report.priors:
-        say(f"Nothing showed that adapting would help, so {out} is the model as it was. Give it more speech.")
+        say(f"Nothing showed that adapting helps, so {out} is unadapted. More speech may.")
     raise Exit(bool(report.left_out))
 
 
@@ -116,13 +135,20 @@ def tell(report: "Adaptation") -> None:
     for name, cause in report.left_out:
         by_cause[cause].append(name)
     for cause, names in by_cause.items():
-        say(f"Left out {', '.join(names[:20])}{f' and {len(names) - 20} more' * (len(names) > 20)}: {cause}")
+        say(f"Left out {_some(names)}: {cause}")
     if unknown := report.unknown_words:
-        listed = ", ".join(f"{word} ({n})" for word, n in unknown.most_common(20))
-        say(f"The dictionary lacks {counted(len(unknown), 'word')}: {listed}{', ...' * (len(unknown) > 20)}")
-        say('The speech around them was used. To add them, pass --dict a file of lines like "sphinx S F IH NG K S".')
+        listed = _some([f"{word} ({n})" for word, n in unknown.most_common()])
+        say(f"The dictionary lacks {counted(len(unknown), 'word')}: {listed}")
+        say(
+            "The speech around them was used. To add them, give --dict a file of lines such as "
+            '"sphinx S F IH NG K S".'
+        )
     if report.trusted is not None:
         say(f"The recogniser was sure of {report.trusted:.0%} of the words.")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:30]) + f" and {len(names) - 30} more" * (len(names) > 30)
 
 
 def transcribe(
@@ -131,7 +157,9 @@ def transcribe(
     dictionary: Dictionary = None,
     grammar: Grammar = None,
     lm: Lm = None,
-    form: Annotated[TextFormat, Option("--format", help="How to print the text.")] = TextFormat.table,
+    form: Annotated[
+        TextFormat, Option("--format", help="How to print the text.")
+    ] = TextFormat.table,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
 ) -> None:
@@ -152,10 +180,16 @@ def transcribe(
                 yield segment
 
     with progress_bar() as progress:
-        segments = transcription.transcribe(utterances, model, grammar=grammar, lm=lm, dictionary=dictionary, progress=progress)
-        if form in list(Format):
-            raise Exit(not write(map(_record, segments), form, ["id", "start", "end", "speaker", "text", "error"]))
-        blocks = (printable(segment.text) + "\n" for segment in heard(segments))
+        segments = transcription.transcribe(
+            utterances, model, grammar=grammar, lm=lm, dictionary=dictionary, progress=progress
+        )
+        if form.name in Format.__members__:
+            raise Exit(
+                not write(
+                    map(_record, segments), form, ["id", "start", "end", "speaker", "text", "error"]
+                )
+            )
+        blocks: Iterator[str] = (printable(segment.text) + "\n" for segment in heard(segments))
         if form != TextFormat.txt:
             blocks = subtitles((cue for segment in heard(segments) for cue in segment.cues()), form)
         for block in blocks:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from kowairo.cli import options as o
+from kowairo.cli import recognising as r
 from kowairo.cli.output import Format, write
 from kowairo.cli.terminal import progress_bar, say
 
@@ -39,6 +40,47 @@ def sharing(
     training, testing = (o.read([source], channel, run_commands) for source in (enroll, test))
     with progress_bar() as progress:
         result = study_sharing(training, testing, report, quick=quick, progress=progress)
+    _conclude(result, report, form, COLUMNS)
+
+
+@app.command(no_args_is_help=True)
+def adaptation(
+    adapt: Annotated[Path, Argument(metavar="ADAPT", help="Recordings with their transcripts.")],
+    test: Annotated[Path, Argument(metavar="TEST", help="Others, of the same speakers.")],
+    report: Report,
+    quick: Quick = False,
+    model: r.Model = None,
+    dictionary: r.Dictionary = None,
+    speaker: r.Speaker = None,
+    alpha: Annotated[float | None, Option(min=0, help="α of the paper's criterion.")] = None,
+    grammar: r.Grammar = None,
+    lm: r.Lm = None,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Word error against the amount of speech and the number of MLLR classes.
+
+    After an interruption, the same command carries on.
+    """
+    from kowairo.adaptation.choice import ALPHA
+    from kowairo.evaluation.classes import COLUMNS, study_adaptation
+
+    training, testing = (o.read([source], channel, run_commands) for source in (adapt, test))
+    with progress_bar() as progress:
+        result = study_adaptation(
+            training,
+            testing,
+            report,
+            model,
+            speaker=speaker,
+            grammar=grammar,
+            lm=lm,
+            dictionary=dictionary,
+            alpha=ALPHA if alpha is None else alpha,
+            quick=quick,
+            progress=progress,
+        )
     _conclude(result, report, form, COLUMNS)
 
 

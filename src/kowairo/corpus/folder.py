@@ -25,7 +25,11 @@ def read_folder(folder: Path, *, features: bool = False) -> list[Utterance]:
     """
     files = list(_walk(folder, None, (folder.resolve(),)))
     audio, others = (
-        [Utterance(str(path), path, speaker) for path, speaker in files if path.suffix[1:].lower() in suffixes]
+        [
+            Utterance(str(path), path, speaker)
+            for path, speaker in files
+            if path.suffix[1:].lower() in suffixes
+        ]
         for suffixes in (AUDIO_SUFFIXES, _FEATURE_SUFFIXES if features else ())
     )
     return audio or others

@@ -27,7 +27,9 @@ def read_list(path: Path) -> list[Utterance]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if line.strip():
             with at_line(path, number):
-                utterances.append((_sphinx if _is_sphinx(path) else _htk)(line.strip(), path.parent))
+                utterances.append(
+                    (_sphinx if _is_sphinx(path) else _htk)(line.strip(), path.parent)
+                )
     names = [path.with_suffix(suffix) for suffix in (".transcription", ".lsn", ".mlf")]
     found = next(filter(Path.is_file, [*names, path.with_name("transcription")]), None)
     return with_transcripts(utterances, found) if found else utterances

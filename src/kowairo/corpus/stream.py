@@ -117,7 +117,9 @@ def _quietest(held: Chunk, offset: int, latest: float) -> float:
     """The middle of the quietest 0.2 s in the 8 s up to `latest`, so that no word is cut in two."""
     size, end = held.rate // 10, round(latest * held.rate) - offset
     with np.errstate(all="ignore"):  # bad samples are refused when the piece is made
-        tenths = held.samples[:, end - 80 * size : end].reshape(-1, 80, size).var(axis=2).sum(axis=0)
+        tenths = (
+            held.samples[:, end - 80 * size : end].reshape(-1, 80, size).var(axis=2).sum(axis=0)
+        )
     return (offset + end - size * (1 + int((tenths[1:] + tenths[:-1])[::-1].argmin()))) / held.rate
 
 

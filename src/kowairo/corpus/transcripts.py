@@ -60,8 +60,12 @@ def _entries(path: Path) -> Iterator[tuple[str, str]]:
             yield name.rpartition(".")[0] or name, _labels(lines[start + 1 : end])
             start = end + 1
         if start < len(lines):
-            raise SourceError(f"{path}: it is cut off. The entry {lines[start]} has no closing full stop")
-    elif 2 * sum(map(bool, matches := [_SPHINX_LINE.fullmatch(line) for line in lines])) > len(lines):
+            raise SourceError(
+                f"{path}: it is cut off. The entry {lines[start]} has no closing full stop"
+            )
+    elif 2 * sum(map(bool, matches := [_SPHINX_LINE.fullmatch(line) for line in lines])) > len(
+        lines
+    ):
         for line, match in zip(lines, matches, strict=True):
             if match is None:
                 raise SourceError(f"{path}: the line {line[:40]!r} does not end with its (id)")

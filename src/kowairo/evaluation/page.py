@@ -27,16 +27,25 @@ class Section:
     rows: Sequence[Sequence[Any]] = ()
 
 
-def plots(count: int = 1, *, share: bool = True) -> tuple[Figure, list[Any]]:
-    """A figure with a row of axes, whose heights are rates. Without pyplot, it needs no screen."""
-    figure = Figure((6.4 if count == 1 else 3.9 * count, 3.9), layout="constrained")
-    row = list(figure.subplots(1, count, sharey=share, squeeze=False)[0])
+def plots(count: int = 1) -> tuple[Figure, list[Any]]:
+    """A figure with axes that share a scale of rates. Without pyplot, it needs no screen."""
+    down = -(-count // 4)
+    across = -(-count // down)
+    figure = Figure((6.4 if count == 1 else 3.9 * across, 3.9 * down), layout="constrained")
+    row = [figure.add_subplot(down, across, 1)]
+    row += [figure.add_subplot(down, across, i + 1, sharey=row[0]) for i in range(1, count)]
     for axes in row:
         axes.set_prop_cycle(color=COLOURS)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     return figure, row
+
+
+def log_axis(axes: Any, ticks: Sequence[int], label: str) -> None:
+    axes.set(xscale="log", xlabel=label)
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:

@@ -1,11 +1,10 @@
 """The page that `study sharing` writes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from matplotlib import colormaps
 
-from kowairo.evaluation.page import COLOURS, Section, plots
+from kowairo.evaluation.page import COLOURS, Section, log_axis, plots
 from kowairo.evaluation.study import Row, draw, select, values
 
 TIES = {"none": "Generic", "noise": "Ψ-shared", "loadings": "W-shared"}
@@ -27,13 +26,6 @@ def sections(rows: Sequence[Row], n_speakers: int) -> list[Section]:
         _by_training(whole),
         _numbers(rows),
     ]
-
-
-def _components_axis(axes: Any, rows: Sequence[Row]) -> None:
-    sizes = values(rows, "components")
-    axes.set(xscale="log", xlabel="Components, M")
-    axes.set_xticks(sizes, map(str, sizes))
-    axes.minorticks_off()
 
 
 def _by_size(rows: Sequence[Row]) -> Section:
@@ -69,7 +61,7 @@ def _by_amount(rows: Sequence[Row]) -> Section:
         for tie, title in TIES.items():
             draw(axes, select(own, structure=tie, factors=2), "components", label=title)
         axes.set_title(f"{own[0]['seconds']:.0f} s a speaker")
-        _components_axis(axes, own)
+        log_axis(axes, values(own, "components"), "Components, M")
     row[0].set(ylabel="Identification error", ylim=(0, None))
     row[-1].legend(frameon=False)
     text = "The first eighth, the first quarter and all of the training speech, with q = 2."
@@ -91,7 +83,7 @@ def _by_training(rows: Sequence[Row]) -> Section:
         )
         draw(axes, after, "components", label="After MCE")
         axes.set_title(title)
-        _components_axis(axes, before)
+        log_axis(axes, values(before, "components"), "Components, M")
         for old, new in zip(before, after, strict=True):
             change = f"{new['errors'] / old['errors'] - 1:+.0%}" if old["errors"] else ""
             rates = (f"{row['error']:.2%}" for row in (old, new))

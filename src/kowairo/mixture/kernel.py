@@ -71,21 +71,25 @@ def _score(model: Packed, columns: Array, scores: Array, ahead: int, ahead_end: 
     A few diagonal components take less time than memory does, so the next strip, which lies
     between the two addresses, is asked for meanwhile.
     """
-    peaks, means, scales, tiles = model.peaks, model.means, model.scales, model.tiles
+    peaks, means, diagonals, tiles = model.peaks, model.means, model.diagonals, model.tiles
     zero = fill_strip(scores, 0)
-    for m in range(0, len(peaks), 2):
-        n = min(m + 1, len(peaks) - 1)
-        first = second = zero
-        for j in range(scales.shape[1]):
+    for k in range(len(diagonals)):  # four components at a time
+        s0 = s1 = s2 = s3 = zero
+        for j in range(diagonals.shape[1]):
             x = load_strip(columns, (j, 0))
-            y, z = (x - means[m, j]) * scales[m, j], (x - means[n, j]) * scales[n, j]
-            first, second = fma(y, y, first), fma(z, z, second)
+            y0 = (x - diagonals[k, j, 0]) * diagonals[k, j, 4]
+            y1 = (x - diagonals[k, j, 1]) * diagonals[k, j, 5]
+            s0, s1 = fma(y0, y0, s0), fma(y1, y1, s1)
+            y2 = (x - diagonals[k, j, 2]) * diagonals[k, j, 6]
+            y3 = (x - diagonals[k, j, 3]) * diagonals[k, j, 7]
+            s2, s3 = fma(y2, y2, s2), fma(y3, y3, s3)
             prefetch(ahead)
             ahead = min(ahead + 64, ahead_end)
-        store(scores, (m, 0), peaks[m] - first)
-        store(scores, (n, 0), peaks[n] - second)
+        for i, total in enumerate((s0, s1, s2, s3)):
+            if 4 * k + i < len(peaks):
+                store(scores, (4 * k + i, 0), peaks[4 * k + i] - total)
 
-    triangular = scales.shape[1] == 0
+    triangular = diagonals.shape[1] == 0
     for m in range(len(tiles)):
         total = zero
         for k in range(tiles.shape[1]):  # four rows of the projection at a time

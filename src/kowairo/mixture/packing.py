@@ -40,7 +40,7 @@ class Packed(NamedTuple):
     centre: Array  # (D,), subtracted from every row
     peaks: Array  # (M,)
     means: Array  # (M, d)
-    scales: Array  # (M, d or 0)
+    diagonals: Array  # (⌈M/4⌉, d or 0, 8): the means of four components, and then their scales
     tiles: Array  # (M or 0, ⌈k/4⌉, d, 4): the projection, four rows interleaved
     origins: Array  # (M or 0, D)
     probes: Array  # (M or 0, q in eights, D)
@@ -53,9 +53,10 @@ class Packed(NamedTuple):
         centre = _padded(density.centre, (width,), dtype)
         means, unit = (density.means - centre[:d]).astype(dtype, "C"), math.sqrt(_BITS / 2)
 
-        scales = np.empty((m, 0 if density.scales is None else d), dtype)
+        pairs = np.zeros((2, _round_up(m, 4), 0 if density.scales is None else d), dtype)
         if density.scales is not None:
-            np.multiply(density.scales, unit, out=scales)
+            pairs[0, :m], pairs[1, :m] = means, density.scales * unit
+        diagonals = np.concatenate(pairs.reshape(2, pairs.shape[1] // 4, 4, -1), axis=1).mT.copy()
 
         tiles = np.empty((0, 0, 0, 4), dtype)
         if density.projections is not None:
@@ -73,7 +74,7 @@ class Packed(NamedTuple):
 
         peaks = (density.peaks * _BITS).astype(dtype)
         negligible = float(np.finfo(centre.dtype).eps) / 2
-        return cls(centre, peaks, means, scales, tiles, origins, probes, negligible)
+        return cls(centre, peaks, means, diagonals, tiles, origins, probes, negligible)
 
 
 class Totals(NamedTuple):

@@ -35,16 +35,16 @@ def cues(evidence: Evidence, *, alone: bool = False) -> Array:
         second, first = np.moveaxis(np.partition(ratios, -2, axis=-1)[..., None, -2:], -1, 0)
         lead = deviations * n / (n - 1) / spread
         margin = (ratios - np.where(ratios == first, second, first)) / unit
-    company = 1 - 1 / n
+    company, level = 1 - 1 / n, (ratios - np.minimum(evidence.expected, 0)) / unit
     columns = np.broadcast_arrays(
-        ratios / unit,
+        level,
         1,
         1 / unit,
         1 / np.sqrt(np.minimum(evidence.enrolled, 100)),
         1 / np.sqrt(np.minimum(evidence.seconds, 3) + 0.5),
         math.log(n),
         company,
-        company * ratios / unit,
+        company * level,
         company * lead,
         math.log(n) * margin,
     )

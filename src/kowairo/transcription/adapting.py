@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from kowairo.adaptation.choice import Method
+from kowairo.adaptation.choice import STAGES, Method
 from kowairo.adaptation.formats import is_model, open_model
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.speech import Script, Speech
@@ -23,8 +23,8 @@ from kowairo.progress import Progress, silent
 from kowairo.transcription.recogniser import Recogniser
 from kowairo.transcription.transcribing import File, as_path, segments
 
-TRUSTED = 0.6  # the confidence from which a recognised word is learned from
-LEAST_TRUSTED_SHARE = 0.5
+_TRUSTED = 0.6  # the confidence from which a recognised word is learned from
+_LEAST_TRUSTED_SHARE = 0.55  # less its standard error. Where most words are wrong, it is under 0.5
 
 
 @dataclass
@@ -84,7 +84,7 @@ def adapt(
     if unsupervised:
         recogniser = Recogniser.of(*map(as_path, (model, grammar, lm, dictionary)))
         scripts = _recognised(utterances, recogniser, lexicon, report, progress)
-        method = replace(method, stages=["mllr"]) if len(method.stages) == 4 else method
+        method = replace(method, stages=["mllr"]) if set(method.stages) == set(STAGES) else method
     elif grammar or lm:
         raise UsageError("A grammar or a language model is only for unsupervised adaptation.")
     else:
@@ -111,20 +111,24 @@ def of_speaker(utterances: list[Utterance], speaker: str | None) -> list[Utteran
         raise UsageError(f"The source has {len(names)} speakers: {listed}. Choose one (--speaker).")
     if speaker is None or not names:
         return utterances
-    chosen = [u for u in utterances if normalize("NFC", u.speaker or "") == normalize("NFC", speaker)]
+    chosen = [
+        u for u in utterances if normalize("NFC", u.speaker or "") == normalize("NFC", speaker)
+    ]
     if not chosen:
         raise UsageError(f"The source has no speaker {speaker}. It has {listed}.")
     return chosen
 
 
 def transcribed(utterances: list[Utterance], transcripts: Path | None) -> list[Utterance]:
-    return with_transcripts(utterances, transcripts) if transcripts else list(map(beside, utterances))
+    return (
+        with_transcripts(utterances, transcripts) if transcripts else list(map(beside, utterances))
+    )
 
 
 def spelled(
     utterances: Sequence[Utterance], lexicon: Lexicon, report: Adaptation
 ) -> list[tuple[Utterance, Script]]:
-    """A word that the dictionary lacks stands for any sound, and the rest of its sentence is used."""
+    """A word that the dictionary lacks stands for any sound, so the speech around it is used."""
     scripts = []
     for utterance in utterances:
         words = lexicon.spell(utterance.text or "")
@@ -166,15 +170,22 @@ def _recognised(
     """The confidence gate: only sure words count, and none do if most words are unsure."""
     scripts, verdicts = [], list[bool]()
     for index, segment in segments(utterances, recogniser, progress):
-        verdicts += (trusted := [word.confidence >= TRUSTED for word in segment.words])
+        verdicts += (trusted := [word.confidence >= _TRUSTED for word in segment.words])
         if segment.error:
             report.left_out.append((utterances[index].label, segment.error))
         elif any(trusted):
-            script = Script(segment.id, [lexicon.pronounce(w.text) for w in segment.words], np.array([*trusted, 1.0]))
-            scripts.append((replace(utterances[index], start=segment.start, end=segment.end), script))
-    if verdicts:
-        report.trusted = sum(verdicts) / len(verdicts)
-    return scripts if (report.trusted or 0) >= LEAST_TRUSTED_SHARE else []
+            script = Script(
+                segment.id,
+                [lexicon.pronounce(w.text) for w in segment.words],
+                np.array([*trusted, 1.0]),
+            )
+            scripts.append(
+                (replace(utterances[index], start=segment.start, end=segment.end), script)
+            )
+    if not verdicts:
+        return []
+    report.trusted = sum(verdicts) / len(verdicts)
+    return scripts if report.trusted - 0.5 / len(verdicts) ** 0.5 >= _LEAST_TRUSTED_SHARE else []
 
 
 def _checked(limit: int | None) -> int | None:
@@ -185,12 +196,16 @@ def _checked(limit: int | None) -> int | None:
 
 def _check_target(out: Path, model: Path, overwrite: bool) -> None:
     if out.exists() and model.resolve().is_relative_to(out.resolve()):
-        raise UsageError(f"{out}: this is, or holds, the model to adapt from. Write to another place.")
+        raise UsageError(
+            f"{out}: this is, or holds, the model to adapt from. Write to another place."
+        )
     if out.resolve().is_relative_to(model.resolve()):
         raise UsageError(f"{out}: this is inside the model to adapt from. Write to another place.")
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         if not is_model(out):
-            raise UsageError(f"{out}: this exists, and is no acoustic model. Write to another place.")
+            raise UsageError(
+                f"{out}: this exists, and is no acoustic model. Write to another place."
+            )
         if not overwrite:
             raise UsageError(f"{out}: this model exists already. Replace it with --force.")
     out.absolute().parent.mkdir(parents=True, exist_ok=True)

@@ -46,7 +46,7 @@ class Recogniser:
         lm: Path | None = None,
         dictionary: Path | None = None,
     ) -> "Recogniser":
-        """The files are checked first: the decoder would crash on some faults, and ignore others."""
+        """Checks the files, since the decoder would crash on some faults and ignore others."""
         if grammar and lm:
             raise UsageError("Give a grammar or a language model, not both.")
         model = model or default_folder()
@@ -74,7 +74,12 @@ class Recogniser:
         decoder.end_utt()
         step = 1 / decoder.config["frate"]
         return [
-            Word(re.sub(r"\(\d+\)$", "", s.word), s.start_frame * step, (s.end_frame + 1) * step, min(s.prob, 1))
+            Word(
+                re.sub(r"\(\d+\)$", "", s.word),
+                s.start_frame * step,
+                (s.end_frame + 1) * step,
+                min(s.prob, 1),
+            )
             for s in (decoder.seg() if decoder.hyp() else ())
             if not _FILLER.fullmatch(s.word)
         ]
@@ -95,7 +100,9 @@ def _decoder(recogniser: Recogniser, process: int) -> Any:
         try:
             decoder = Decoder(**options)
         except RuntimeError:
-            raise ModelError(f"{recogniser.lm or recogniser.model}: PocketSphinx cannot load this") from None
+            raise ModelError(
+                f"{recogniser.lm or recogniser.model}: PocketSphinx cannot load this"
+            ) from None
     if recogniser.grammar:
         _use_grammar(decoder, recogniser.grammar)
     return decoder
@@ -108,8 +115,14 @@ def _use_grammar(decoder: Any, path: Path) -> None:
         decoder.add_fsg("grammar", grammar)
         decoder.activate_search("grammar")
     except (RuntimeError, ValueError):
-        bodies = re.findall(r"=([^;]*);", re.sub(r"(?s)/\*.*?\*/|//[^\n]*|\{.*?\}|/[\d.]+/", "", text))
+        bodies = re.findall(
+            r"=([^;]*);", re.sub(r"(?s)/\*.*?\*/|//[^\n]*|\{.*?\}|/[\d.]+/", "", text)
+        )
         words = re.findall(r"[^\s|()\[\]*+]+", re.sub(r"<[^>]*>", " ", " ".join(bodies)))
         unknown = [word for word in dict.fromkeys(words) if decoder.lookup_word(word) is None]
-        cause = f"the dictionary lacks {', '.join(unknown[:10])}" if unknown else "this is not a valid JSGF grammar with a public rule"
+        cause = (
+            f"the dictionary lacks {', '.join(unknown[:10])}"
+            if unknown
+            else "this is not a valid JSGF grammar with a public rule"
+        )
         raise ModelError(f"{path}: {cause}") from None

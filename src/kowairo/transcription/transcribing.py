@@ -48,7 +48,11 @@ class Segment:
         for word, after in zip(self.words, [*self.words[1:], None], strict=False):
             line.append(word)
             text = " ".join(word.text for word in line)
-            if after is None or after.start - word.end > 0.4 or len(text) + len(after.text) > _CUE_LETTERS:
+            if (
+                after is None
+                or after.start - word.end > 0.4
+                or len(text) + len(after.text) > _CUE_LETTERS
+            ):
                 yield Cue(line[0].start, word.end, text)
                 line = []
 
@@ -120,6 +124,9 @@ def _spans(samples: Array, rate: int) -> list[tuple[int, int]]:
             cuts.append(int(i))
     step, margin = rate / FRAME_RATE, _PAUSE_FRAMES // 2
     return [
-        (int(max(spoken[a] - margin, 0) * step), min(int((spoken[b - 1] + margin) * step), len(samples)))
+        (
+            int(max(spoken[a] - margin, 0) * step),
+            min(int((spoken[b - 1] + margin) * step), len(samples)),
+        )
         for a, b in pairwise([*cuts, len(spoken)])
     ]

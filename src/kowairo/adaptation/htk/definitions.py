@@ -49,7 +49,9 @@ class Definitions:
         except OSError as error:
             raise ModelError(f"{path}: {error.strerror}") from None
         except UnicodeDecodeError:
-            raise ModelError(f"{path}: this is not an HTK model in text. Save it without -B") from None
+            raise ModelError(
+                f"{path}: this is not an HTK model in text. Save it without -B"
+            ) from None
         self.texts[path] = self._text
         readers: dict[str, Callable[[], Any]] = {
             "~S": self._state,
@@ -142,7 +144,13 @@ class Definitions:
         self._expect("<TRANSP>")
         n = self._count()
         matrix = self._numbers(n * n).reshape(n, n)
-        if matrix.min() < 0 or matrix[:, 0].any() or matrix[-1].any() or not matrix[0, :-1].any() or not matrix[1:, -1].any():
+        if (
+            matrix.min() < 0
+            or matrix[:, 0].any()
+            or matrix[-1].any()
+            or not matrix[0, :-1].any()
+            or not matrix[1:, -1].any()
+        ):
             self._fail("transitions that lead from the first state to the last")
         return matrix
 

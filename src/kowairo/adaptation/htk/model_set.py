@@ -52,7 +52,9 @@ class Names:
         for name in before + phone + after, phone + after, before + phone, phone:
             if name in self.hmms:
                 return self.hmms[name]
-        return self.hmms[max(self._by_base[phone], key=lambda n: n.startswith(before) + n.endswith(after))]
+        return self.hmms[
+            max(self._by_base[phone], key=lambda n: n.startswith(before) + n.endswith(after))
+        ]
 
     @cached_property
     def _by_base(self) -> dict[str, list[str]]:
@@ -63,7 +65,10 @@ class Names:
 
     @cached_property
     def _crosses_words(self) -> bool:
-        return any("-" in name and "+" in name and self.silence in re.split("[-+]", name) for name in self.hmms)
+        return any(
+            "-" in name and "+" in name and self.silence in re.split("[-+]", name)
+            for name in self.hmms
+        )
 
 
 class HtkModel:
@@ -78,7 +83,9 @@ class HtkModel:
         self._definitions.read(self._main)
         found = self._definitions.hmms
         if self._definitions.kind is None:
-            raise ModelError(f"{self._main}: no ~o gives its kind of features. Put it in a folder with its macros")
+            raise ModelError(
+                f"{self._main}: it has no ~o. Give a folder that holds it and its macros"
+            )
         self._kind = self._definitions.kind
         states = {s: _base(name) for name, (own, _) in reversed(found.items()) for s in own}
         self._states = {state: i for i, state in enumerate(states)}
@@ -88,8 +95,12 @@ class HtkModel:
         hmms = {name: Hmm([self._states[s] for s in own], a) for name, (own, a) in found.items()}
         silence = next((name for name in _SILENCES if name in hmms), None)
         if silence is None:
-            raise ModelError(f"{self._main}: it has no model of silence named {' or '.join(_SILENCES)}")
-        self.model = self._assembled(Names(hmms | _logical(names, hmms), silence), list(states.values()))
+            raise ModelError(
+                f"{self._main}: it has no model of silence named {' or '.join(_SILENCES)}"
+            )
+        self.model = self._assembled(
+            Names(hmms | _logical(names, hmms), silence), list(states.values())
+        )
 
     def lexicon(self, dictionary: Path | None) -> Lexicon:
         if dictionary is None:
@@ -112,7 +123,9 @@ class HtkModel:
         """The same text with other numbers. The variances stay, and so each GCONST holds."""
         edits: list[tuple[Span, str]] = [(span, "") for span in self._definitions.mean_macros]
         for gaussian, mean in zip(self._gaussians, model.means, strict=True):
-            edits.append((gaussian.span, f"\n<MEAN> {len(mean)}\n" + "".join(f" {x:.6e}" for x in mean)))
+            edits.append(
+                (gaussian.span, f"\n<MEAN> {len(mean)}\n" + "".join(f" {x:.6e}" for x in mean))
+            )
         for state, weights in zip(self._states, model.weights[:, 0], strict=True):
             edits += [(span, f" {w:.6e}") for span, w in zip(state.spans, weights, strict=False)]
         if self.path.is_dir():

@@ -10,7 +10,20 @@ from kowairo.arrays import Array
 from kowairo.errors import AudioError
 from kowairo.features import deltas
 
-BASES = ("WAVEFORM", "LPC", "LPREFC", "LPCEPSTRA", "LPDELCEP", "IREFC", "MFCC", "FBANK", "MELSPEC", "USER", "DISCRETE", "PLP")
+BASES = (
+    "WAVEFORM",
+    "LPC",
+    "LPREFC",
+    "LPCEPSTRA",
+    "LPDELCEP",
+    "IREFC",
+    "MFCC",
+    "FBANK",
+    "MELSPEC",
+    "USER",
+    "DISCRETE",
+    "PLP",
+)
 _FLAGS = "ENDACZK0VT"  # from bit 6 up
 
 
@@ -41,23 +54,39 @@ def read_parameters(path: Path) -> tuple[Array, Kind, float]:
     flags = {flag for i, flag in enumerate(_FLAGS) if code >> (6 + i) & 1}
     unit = 2 if "C" in flags else 4
     valid = 0 < code & 63 < len(BASES) and period > 0 and size > 0 and size % unit == 0
-    if not valid or count <= 4 * ("C" in flags) or len(data) != 12 + count * size + 2 * ("K" in flags):
-        raise AudioError("this is not an HTK parameter file, or it is cut off. An HTK model takes HCopy's output")
-    frames = np.frombuffer(data, ">i2" if "C" in flags else ">f4", count * size // unit, 12).reshape(count, -1)
+    if (
+        not valid
+        or count <= 4 * ("C" in flags)
+        or len(data) != 12 + count * size + 2 * ("K" in flags)
+    ):
+        raise AudioError(
+            "this is not an HTK parameter file, or it is cut off. An HTK model takes HCopy's output"
+        )
+    frames = np.frombuffer(
+        data, ">i2" if "C" in flags else ">f4", count * size // unit, 12
+    ).reshape(count, -1)
     with np.errstate(all="ignore"):
         if "C" in flags:
             scales, offsets = np.frombuffer(data, ">f4", size, 12).reshape(2, -1)
             frames = (frames[4:] + offsets) / scales
     if not np.isfinite(frames).all():
         raise AudioError("it holds NaN or infinity")
-    return frames.astype(np.float32), Kind(BASES[code & 63], frozenset(flags - {"C", "K"})), 1e7 / period
+    return (
+        frames.astype(np.float32),
+        Kind(BASES[code & 63], frozenset(flags - {"C", "K"})),
+        1e7 / period,
+    )
 
 
 def converted(frames: Array, kind: Kind, wanted: Kind) -> Array:
     """With the means removed and the deltas added that HTK would on loading, by its defaults."""
     if kind == wanted:
         return frames
-    if kind.base != wanted.base or not kind.flags <= wanted.flags <= kind.flags | set("DATZN") or "N" in kind.flags:
+    if (
+        kind.base != wanted.base
+        or not kind.flags <= wanted.flags <= kind.flags | set("DATZN")
+        or "N" in kind.flags
+    ):
         raise AudioError(f"it holds {kind}, and the model takes {wanted}")
     parts = np.hsplit(frames.copy(), kind.windows)
     if "Z" in wanted.flags - kind.flags:

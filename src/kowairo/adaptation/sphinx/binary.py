@@ -24,8 +24,11 @@ class Reader:
             raise ModelError(f"{path}: {error.strerror}") from None
 
     def take(self, kind: str | np.dtype[np.void], *shape: int) -> Array:
-        dtype, count = np.dtype(kind).newbyteorder(self.order), math.prod(map(int, shape))  # type: ignore[call-overload]
-        self.check(min(shape) >= 0 and self.at + count * dtype.itemsize <= len(self.data), "it is cut off, or damaged")
+        dtype, count = np.dtype(kind).newbyteorder(self.order), math.prod(map(int, shape))  # type: ignore[arg-type]
+        self.check(
+            min(shape) >= 0 and self.at + count * dtype.itemsize <= len(self.data),
+            "it is cut off, or damaged",
+        )
         array = np.frombuffer(self.data, dtype, count, self.at).reshape(shape)
         self.at += array.nbytes
         return array
@@ -41,7 +44,9 @@ class Reader:
 def _opened(path: Path) -> Reader:
     file = Reader(path)
     file.at = file.data.find(b"endhdr\n", 0, 10_000) + 7
-    file.check(file.data.startswith(b"s3") and file.at > 7, "this is not a file of Sphinx parameters")
+    file.check(
+        file.data.startswith(b"s3") and file.at > 7, "this is not a file of Sphinx parameters"
+    )
     file.order = "<" if file.counts(1) == [_MARK] else ">"
     return file
 
@@ -96,7 +101,9 @@ def read_sendump(path: Path, states: int, streams: int, k: int) -> Array:
         centres = file.take("u1", 16)
         if settings.get(b"cluster_bits") == b"4":
             pairs = file.take("u1", streams, k, (states + 1) // 2, 1)
-            steps = centres[np.concatenate([pairs & 15, pairs >> 4], axis=3).reshape(streams, k, -1)]
+            steps = centres[
+                np.concatenate([pairs & 15, pairs >> 4], axis=3).reshape(streams, k, -1)
+            ]
         else:
             steps = file.take("u1", streams, k, states)
     else:
@@ -109,8 +116,20 @@ def read_sendump(path: Path, states: int, streams: int, k: int) -> Array:
 
 def write_sendump(path: Path, weights: Array) -> None:
     states, streams, k = weights.shape
-    lines = ["BEGIN FILE FORMAT DESCRIPTION", "END FILE FORMAT DESCRIPTION", "cluster_count 0", "codebook_count 1", f"feature_count {streams}"]
-    header = b"".join((len(line) + 1).to_bytes(4, "little") + line.encode() + b"\0" for line in lines)
+    lines = [
+        "BEGIN FILE FORMAT DESCRIPTION",
+        "END FILE FORMAT DESCRIPTION",
+        "cluster_count 0",
+        "codebook_count 1",
+        f"feature_count {streams}",
+    ]
+    header = b"".join(
+        (len(line) + 1).to_bytes(4, "little") + line.encode() + b"\0" for line in lines
+    )
     # The decoder's tables for adding logarithms end at 159 steps.
-    steps = np.rint(np.log(weights.clip(math.exp(-159 * _LOG_STEP), 1)) / -_LOG_STEP).astype(np.uint8)
-    path.write_bytes(header + np.array([0, k, states], "<i4").tobytes() + steps.transpose(1, 2, 0).tobytes())
+    steps = np.rint(np.log(weights.clip(math.exp(-159 * _LOG_STEP), 1)) / -_LOG_STEP).astype(
+        np.uint8
+    )
+    path.write_bytes(
+        header + np.array([0, k, states], "<i4").tobytes() + steps.transpose(1, 2, 0).tobytes()
+    )

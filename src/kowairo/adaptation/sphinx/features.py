@@ -43,7 +43,9 @@ class FrontEnd:
     def __post_init__(self) -> None:
         for name, known in ("feat", _LAYOUTS), ("agc", ["none"]):
             if name in self.options and self.options[name] not in known:
-                raise ModelError(f"{self.folder / 'feat.params'}: -{name} {self.options[name]} is not supported")
+                raise ModelError(
+                    f"{self.folder / 'feat.params'}: -{name} {self.options[name]} is not supported"
+                )
 
     @property
     def rate(self) -> int:
@@ -89,9 +91,19 @@ class FrontEnd:
         data = path.read_bytes()
         count, extra = divmod(len(data) - 4, 4 * self._n_cepstra)
         for order in "<>":
-            if count >= 0 and not extra and np.frombuffer(data, f"{order}i4", 1) == count * self._n_cepstra:
-                return np.frombuffer(data, f"{order}f4", offset=4).reshape(count, self._n_cepstra).astype("f4")
-        raise AudioError(f"this is not a Sphinx file of {self._n_cepstra} cepstra, or it is cut off")
+            if (
+                count >= 0
+                and not extra
+                and np.frombuffer(data, f"{order}i4", 1) == count * self._n_cepstra
+            ):
+                return (
+                    np.frombuffer(data, f"{order}f4", offset=4)
+                    .reshape(count, self._n_cepstra)
+                    .astype("f4")
+                )
+        raise AudioError(
+            f"this is not a Sphinx file of {self._n_cepstra} cepstra, or it is cut off"
+        )
 
     def frames(self, cepstra: Array) -> Array:
         """One utterance's features, with the streams side by side."""
@@ -105,7 +117,12 @@ class FrontEnd:
         def change(later: int, earlier: int) -> Array:
             return padded[4 + later :][: len(cepstra)] - padded[4 + earlier :][: len(cepstra)]
 
-        whole = {"C": cepstra, "D": change(2, -2), "L": change(4, -4), "A": change(3, -1) - change(1, -3)}
+        whole = {
+            "C": cepstra,
+            "D": change(2, -2),
+            "L": change(4, -4),
+            "A": change(3, -1) - change(1, -3),
+        }
         parts = whole | {name.lower(): part[:, 1:] for name, part in whole.items()}
         parts["p"] = np.column_stack([whole[name][:, 0] for name in "CDA"])
         frames = np.hstack([parts[name] for name in self._layout])
@@ -124,7 +141,16 @@ def _listener(folder: Path, options: str, process: int) -> tuple[Any, Path]:
     logs = tempfile.mkdtemp(prefix="kowairo-")
     atexit.register(shutil.rmtree, logs, ignore_errors=True)
     try:
-        decoder = Decoder(hmm=str(folder), lm=None, dict=None, mfclogdir=logs, loglevel="FATAL", ds=1000, topn=1, bestpath=False)
+        decoder = Decoder(
+            hmm=str(folder),
+            lm=None,
+            dict=None,
+            mfclogdir=logs,
+            loglevel="FATAL",
+            ds=1000,
+            topn=1,
+            bestpath=False,
+        )
         decoder.add_fsg("silence", decoder.create_fsg("silence", 0, 1, [(0, 1, 1.0, "<sil>")]))
         decoder.activate_search("silence")
     except RuntimeError:

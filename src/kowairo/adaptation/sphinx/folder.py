@@ -48,7 +48,10 @@ class SphinxModel:
             weights = binary.read_sendump(path / "sendump", states, len(bounds) - 1, k)
         else:
             weights = binary.read_array(path / "mixture_weights")
-            self._agrees("mixture_weights", weights.shape == (states, len(bounds) - 1, k) and weights.min() >= 0)
+            self._agrees(
+                "mixture_weights",
+                weights.shape == (states, len(bounds) - 1, k) and weights.min() >= 0,
+            )
             weights = np.maximum(weights / (weights.sum(axis=2, keepdims=True) + 1e-30), 1e-7)
 
         phones = np.zeros(states, int)
@@ -85,13 +88,18 @@ class SphinxModel:
         for index, utterance in enumerate(utterances):
             if isinstance(path := utterance.recording, Path) and path.suffix.lower() == ".mfc":
                 try:
-                    yield index, self._frames([front_end.read(path)[utterance.span(front_end.frame_rate)]])
+                    yield (
+                        index,
+                        self._frames([front_end.read(path)[utterance.span(front_end.frame_rate)]]),
+                    )
                 except (OSError, AudioError) as error:
                     yield index, getattr(error, "strerror", str(error))
             else:
                 audible.append(index)
-        parts = defaultdict(list)
-        for piece, cepstra in hear([utterances[i] for i in audible], front_end.rate, front_end.cepstra, progress):
+        parts: dict[int, list[Array]] = defaultdict(list)
+        for piece, cepstra in hear(
+            [utterances[i] for i in audible], front_end.rate, front_end.cepstra, progress
+        ):
             if cepstra is not None and sum(map(len, parts[piece.index])) <= MAX_FRAMES:
                 parts[piece.index].append(cepstra)
             if piece.last:
@@ -104,7 +112,10 @@ class SphinxModel:
             if file.is_file():
                 shutil.copyfile(file, target / file.name)
         binary.write_gaussians(target / "means", model.means[model.members], list(model.bounds))
-        for name, write in ("sendump", binary.write_sendump), ("mixture_weights", binary.write_array):
+        for name, write in (
+            ("sendump", binary.write_sendump),
+            ("mixture_weights", binary.write_array),
+        ):
             if (target / name).exists() and model.weights is not self.model.weights:
                 write(target / name, model.weights)
 
@@ -114,20 +125,34 @@ class SphinxModel:
             return TOO_LONG
         if not np.isfinite(cepstra).all():
             return "it holds NaN or infinity"
-        return self.front_end.frames(cepstra) if len(cepstra) > 1 and np.ptp(cepstra[:, 0]) > 0.01 else "no speech"
+        return (
+            self.front_end.frames(cepstra)
+            if len(cepstra) > 1 and np.ptp(cepstra[:, 0]) > 0.01
+            else "no speech"
+        )
 
     def _agrees(self, name: str, condition: bool) -> None:
         if not condition:
-            raise ModelError(f"{self.path / name}: it is not of the same model as the means and the other files")
+            raise ModelError(
+                f"{self.path / name}: it is not of the same model as the means and the other files"
+            )
 
 
 def _front_end(folder: Path) -> FrontEnd:
     params, lda = folder / "feat.params", folder / "feature_transform"
     words = re.sub(r"#.*", "", read_text(params)).split() if params.exists() else []
-    options = {name.lstrip("-"): value for name, value in zip(words[::2], words[1::2], strict=False)}
-    front_end = FrontEnd(folder.absolute(), options, binary.read_array(lda)[0] if lda.exists() else None)
+    options = {
+        name.lstrip("-"): value for name, value in zip(words[::2], words[1::2], strict=False)
+    }
+    front_end = FrontEnd(
+        folder.absolute(), options, binary.read_array(lda)[0] if lda.exists() else None
+    )
     try:
-        if len(words) % 2 == 0 and 0 < int(options.get("ncep", 13)) < 1000 and min(front_end.rate, front_end.frame_rate, front_end.width) > 0:
+        if (
+            len(words) % 2 == 0
+            and 0 < int(options.get("ncep", 13)) < 1000
+            and min(front_end.rate, front_end.frame_rate, front_end.width) > 0
+        ):
             return front_end
     except (ValueError, OverflowError):
         pass

@@ -41,7 +41,10 @@ class Definition:
     def _nearest(self, phone: str, left: str, right: str, position: str) -> int:
         """The decoder's search: other positions, then silence beyond the word, then no context."""
         left, right = self.across(left), self.across(right)
-        quiet = self.silence if position in "bs" else left, self.silence if position in "es" else right
+        quiet = (
+            self.silence if position in "bs" else left,
+            self.silence if position in "es" else right,
+        )
         for before, after in (left, right), quiet:
             rows = self._rows[:, self.phones[phone], self.phones[before], self.phones[after]]
             for row in rows[_POSITIONS.index(position)], *rows:
@@ -66,12 +69,20 @@ def read_definition(path: Path, transitions_path: Path) -> Definition:
         file.check(False, "this is not a Sphinx model definition, or it is damaged")
     n = len(names)
     contexts[:n] = np.outer(np.arange(n), [0, 1, 0, 0])
-    valid = n < 256 and contexts[:, 0].max() < 4 and contexts.max() < max(n, 4) and contexts[:, 1:].max() < n
+    valid = (
+        n < 256
+        and contexts[:, 0].max() < 4
+        and contexts.max() < max(n, 4)
+        and contexts[:, 1:].max() < n
+    )
     file.check(valid and senones.min() >= 0 and matrices.min() >= 0, "it is damaged")
     file.check(Definition.silence in names, f"it has no phone {Definition.silence}")
     states = senones.shape[1]
     fits = counts.shape[1:] == (states, states + 1) and matrices.max() < len(counts)
-    file.check(fits and counts.min() >= 0 and counts.any(axis=2).all(), f"it does not agree with {transitions_path}")
+    file.check(
+        fits and counts.min() >= 0 and counts.any(axis=2).all(),
+        f"it does not agree with {transitions_path}",
+    )
     transitions = np.pad(counts / counts.sum(axis=2, keepdims=True), ((0, 0), (1, 1), (1, 0)))
     transitions[:, 0, 1] = 1
     phones = {name: i for i, name in enumerate(names)}
@@ -91,7 +102,13 @@ def _binary(file: Reader) -> tuple[list[str], Array, Array, Array, Array]:
     file.counts(1)
     senones = file.take("u2", sequences, states)[records["sequence"]].astype(int)
     contexts = records["context"].astype(int)
-    return [name.decode() for name in names], contexts[:n, 0] > 0, contexts, senones, records["matrix"]
+    return (
+        [name.decode() for name in names],
+        contexts[:n, 0] > 0,
+        contexts,
+        senones,
+        records["matrix"],
+    )
 
 
 def _text(file: Reader) -> tuple[list[str], Array, Array, Array, Array]:
@@ -102,7 +119,9 @@ def _text(file: Reader) -> tuple[list[str], Array, Array, Array, Array]:
     if version != ["0.3"] or not 0 < n <= len(rows) == n + sizes["n_tri"] or rows[-1][-1] != "N":
         raise ValueError
     phones = {row[0]: i for i, row in enumerate(rows[:n])}
-    contexts = [[0] * 4] * n + [[_POSITIONS.index(r[3]), *map(phones.__getitem__, r[:3])] for r in rows[n:]]
+    contexts = [[0] * 4] * n + [
+        [_POSITIONS.index(r[3]), *map(phones.__getitem__, r[:3])] for r in rows[n:]
+    ]
     numbers = np.array([row[5:-1] for row in rows], int)
     fillers = np.array([row[4] == "filler" for row in rows[:n]])
     return list(phones), fillers, np.array(contexts), numbers[:, 1:], numbers[:, 0]

@@ -1,0 +1,183 @@
+"""The experiments of Zhang and Furui, on any corpus: word error against the number of classes."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from kowairo.adaptation.choice import ALPHA, CRITERIA, Method, Settings, mdl_count
+from kowairo.adaptation.model import AcousticModel
+from kowairo.adaptation.speech import Speech
+from kowairo.adaptation.sphinx import SphinxModel
+from kowairo.adaptation.training import train
+from kowairo.arrays import Array
+from kowairo.corpus import Source, Utterance, read_source
+from kowairo.errors import UsageError
+from kowairo.evaluation.classes_report import best_count, sections
+from kowairo.evaluation.metrics import Rate
+from kowairo.evaluation.study import Row, Study, StudyResult, select
+from kowairo.evaluation.word_error import word_errors, words_of
+from kowairo.progress import Progress, silent
+from kowairo.transcription import Recogniser, adapting
+from kowairo.transcription.transcribing import File, as_path
+
+COLUMNS = ("utterances", "system", "classes", "errors", "words", "error", "low", "high", "alpha")
+_ALPHAS = np.geomspace(0.1, 1e5, 61)
+_DEPENDENT = {"map": 1.0, "weights": 1.0}  # priors so light that the speaker's data decides
+
+
+class _System(NamedTuple):
+    utterances: int
+    name: str
+    classes: int = 0  # where their number is fixed
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """A speaker's test clips under one model. Systems that come to the same model share it."""
+
+    digest: str
+    file: Path = field(repr=False, compare=False)
+    tests: Sequence[Utterance] = field(repr=False, compare=False)
+
+
+def study_adaptation(
+    adapt: Source,
+    test: Source,
+    report: str | PathLike[str],
+    model: File = None,
+    *,
+    speaker: str | None = None,
+    grammar: File = None,
+    lm: File = None,
+    dictionary: File = None,
+    alpha: float = ALPHA,
+    quick: bool = False,
+    progress: Progress = silent,
+) -> StudyResult:
+    """Write the adaptation paper's figures 1 and 2 as a page, and their numbers as CSV beside it.
+
+    With several speakers, each is adapted to alone, and their errors are summed.
+    """
+    study, used = Study(Path(report), COLUMNS), adapting.Adaptation()
+    recogniser = Recogniser.of(*map(as_path, (model, grammar, lm, dictionary)))
+    recogniser.load()
+    stored = SphinxModel(recogniser.model)
+    lexicon = stored.lexicon(recogniser.dictionary)
+    training, testing = (_by_speaker(source, speaker) for source in (adapt, test))
+    tests = {
+        name: [replace(u, text=text) for u in own if (text := words_of(u.text, lexicon))]
+        for name, own in testing.items()
+    }
+    if not (speakers := [name for name in training if tests.get(name)]):
+        raise UsageError("The study needs transcribed test clips of a speaker who is adapted to.")
+    most = min(len(training[name]) for name in speakers)
+    amounts = [n for n in ((10, 100) if quick else (1, 3, 10, 30, 100, 300)) if 1.5 * n < most] + [
+        most
+    ]
+
+    plan, curves = defaultdict(list), defaultdict[int, list[tuple[Array, float]]](list)
+    with TemporaryDirectory() as folder:
+        for done, name in enumerate(speakers):
+            progress("Adapting", done, len(speakers))
+            with Speech(stored.model) as speech:
+                scripts = adapting.spelled(training[name], lexicon, used)
+                adapting.collect(speech, stored, scripts, used, silent)
+                if not speech.parts:
+                    raise adapting.nothing_usable(used)
+                for system, count, adapted in _systems(speech, amounts, alpha, quick, curves):
+                    plan[system].append((count, _saved(adapted, tests[name], Path(folder))))
+        cells = list(dict.fromkeys(cell for own in plan.values() for _, cell in own))
+        files = filter(None, (recogniser.grammar, recogniser.lm, recogniser.dictionary))
+        found = study.run(
+            partial(_decode, recogniser), cells, map(Path.read_bytes, files), progress
+        )
+
+    errors = {cell: row["errors"] for cell, row in zip(cells, found, strict=True)}
+    rows = [_row(system, own, errors) for system, own in plan.items()]
+    for row in select(rows, system="mdl"):
+        best = best_count(select(rows, system="fixed", utterances=row["utterances"]))
+        row["alpha"] = _calibrated(curves[row["utterances"]], best)
+    study.finish("The number of MLLR classes", sections(rows, len(speakers), alpha), rows)
+    return StudyResult(rows, used.left_out)
+
+
+def _by_speaker(source: Source, speaker: str | None) -> dict[str | None, list[Utterance]]:
+    utterances, groups = read_source(source), defaultdict(list)
+    for utterance in adapting.transcribed(
+        adapting.of_speaker(utterances, speaker) if speaker else utterances, None
+    ):
+        groups[speaker or utterance.speaker].append(utterance)
+    return groups
+
+
+def _systems(
+    speech: Speech,
+    amounts: Sequence[int],
+    alpha: float,
+    quick: bool,
+    curves: dict[int, list[tuple[Array, float]]],
+) -> Iterator[tuple[_System, int, AcousticModel]]:
+    """Each system with its class count and model. `curves` gets what MDL chooses from."""
+    yield _System(0, "unadapted"), 0, speech.model
+    for amount in amounts:
+        parts = max(sum(part.utterance < amount for part in speech.parts), 1)
+        alone = train(speech, Method(stages=["mllr"]), count=parts)
+        estimator, prior = alone.estimator, alone.settings.priors.get("mllr", 300.0)
+        gains = estimator.gains(prior)
+        curves[amount].append((gains, estimator.total.frames))
+        fixed = [
+            count for count in ((1, 7) if quick else (1, 2, 4, 7, 12, 24)) if count < len(gains)
+        ]
+        counts = {_System(amount, "fixed", count): count for count in [*fixed, len(gains)]}
+        counts |= {_System(amount, c): estimator.count(Method(c, alpha), prior) for c in CRITERIA}
+        for system, count in counts.items():
+            yield system, count, estimator.adapted(Settings(count, {"mllr": prior}))
+        whole = train(speech, Method(), count=parts)
+        yield _System(amount, "all stages"), whole.settings.classes, whole.model
+    dependent = replace(whole.settings, priors=whole.settings.priors | _DEPENDENT)
+    yield _System(amounts[-1], "dependent"), dependent.classes, whole.estimator.adapted(dependent)
+
+
+def _saved(model: AcousticModel, tests: Sequence[Utterance], folder: Path) -> _Cell:
+    means, weights = model.means.astype(np.float32), np.log(model.weights).astype(np.float16)
+    digest = hashlib.sha256(means.tobytes() + weights.tobytes() + repr(tests).encode()).hexdigest()
+    np.savez(folder / digest, means=means, weights=weights)
+    return _Cell(digest, folder / f"{digest}.npz", tests)
+
+
+def _decode(recogniser: Recogniser, cell: _Cell) -> list[Row]:
+    stored = SphinxModel(recogniser.model)
+    with np.load(cell.file) as saved, TemporaryDirectory(dir=cell.file.parent) as folder:
+        weights = np.exp(saved["weights"], dtype=np.float32)
+        stored.write(
+            replace(stored.model, means=saved["means"], weights=weights), Path(folder, "model")
+        )
+        return [
+            {"errors": word_errors(replace(recogniser, model=Path(folder, "model")), cell.tests)}
+        ]
+
+
+def _row(system: _System, own: Sequence[tuple[int, _Cell]], errors: dict[_Cell, list[int]]) -> Row:
+    wrong = np.concatenate([errors[cell] for _, cell in own])
+    words = np.array([len(str(u.text).split()) for _, cell in own for u in cell.tests])
+    return {
+        "utterances": system.utterances,
+        "system": system.name,
+        "classes": round(float(np.mean([count for count, _ in own])), 1),
+        **Rate.of(wrong, np.arange(len(wrong)), words).record("words"),
+    }
+
+
+def _calibrated(curves: Sequence[tuple[Array, float]], best: float) -> float:
+    """The middle of the values of α with which MDL comes nearest to the best count."""
+    chosen = [[mdl_count(gains, frames, alpha) for gains, frames in curves] for alpha in _ALPHAS]
+    gaps = np.abs(np.log(chosen).mean(axis=1) - np.log(best))
+    return float(f"{np.exp(np.log(_ALPHAS[gaps == gaps.min()]).mean()):.2g}")

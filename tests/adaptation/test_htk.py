@@ -1,0 +1,133 @@
+import re
+import struct
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.commands import kowairo
+
+from kowairo import adapt
+from kowairo.adaptation.alignment import Aligner
+from kowairo.adaptation.formats import open_model
+from kowairo.adaptation.graph import graph_of
+from kowairo.adaptation.htk.model_set import Names
+from kowairo.adaptation.htk.parameters import Kind, converted, read_parameters
+from kowairo.adaptation.model import Hmm
+from kowairo.errors import AudioError, ModelError
+
+TRANSITIONS = "<TransP> 3\n0 1 0\n0 0.9 0.1\n0 0 0\n"
+SMALL = f"""~o <VecSize> 2<nullD><USER><DIAGC>
+~v "v" <Variance> 2 1 1
+~u "u" <Mean> 2 -4 -4
+~m "shared" <Mean> 2 4 0 ~v "v" <GConst> 3.675754
+~t "t" {TRANSITIONS}
+~h "sil" <BeginHMM> <NumStates> 3 <State> 2 ~u "u" ~v "v" ~t "t" <EndHMM>
+~h "a" <BeginHMM> <NumStates> 3 <State> 2 <NumMixes> 3
+<Mixture> 1 0.5 ~m "shared" <Mixture> 3 0.5 <Mean> 2 0 4 ~v "v" ~t "t" <EndHMM>
+~h b <BeginHMM> <NumStates> 3 <State> 2 ~m "shared" {TRANSITIONS} <EndHMM>
+"""
+
+
+def write_features(path, frames, kind=9):
+    path.write_bytes(
+        struct.pack(">iihH", len(frames), 100000, 4 * frames.shape[1], kind)
+        + frames.astype(">f4").tobytes()
+    )
+
+
+@pytest.fixture
+def small(tmp_path, rng):
+    """A model with every kind of macro, and a speaker who is 0.5 off it in both columns."""
+    (tmp_path / "hmmdefs").write_text(SMALL)
+    (tmp_path / "dict").write_text("AB [ab] 1.0 a b\n")
+    for i in range(20):
+        centres = np.repeat([[-4, -4], [0, 4], [4, 0], [-4, -4]], 25, axis=0)
+        write_features(tmp_path / f"{i}.mfc", centres + 0.5 + rng.normal(size=(100, 2)))
+    (tmp_path / "list.scp").write_text("".join(f"{i}.mfc\r\n" for i in range(20)))
+    entries = "".join(f'"*/{i}.lab"\r\n0 9900000 AB -1.5\r\n.\r\n\r\n' for i in reversed(range(20)))
+    (tmp_path / "list.mlf").write_text("\ufeff#!MLF!#\r\n" + entries, "utf-8")
+    return tmp_path
+
+
+def test_a_shared_gaussian_moves_once(small):
+    options = "--model", small / "hmmdefs", "--dict", small / "dict", "--out", small / "new"
+    assert kowairo("adapt", small / "list.scp", *options).status == 0
+    text, model = (small / "new").read_text(), open_model(small / "new").model
+    assert_allclose(model.means, open_model(small / "hmmdefs").model.means + 0.5, atol=0.15)
+    assert (len(model.means), text.count('~m "shared"')) == (3, 3)
+    assert "~u" not in text  # Julius does not know it
+    assert "<GConst> 3.675754" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SMALL[:-20], "line 1\\d: expected 9 numbers"),
+        (SMALL.replace("<Variance> 2 1 1", "<InvCovar> 2 1 0 1"), "line 2: expected <VARIANCE>"),
+        (SMALL.replace('~t "t" <EndHMM>', '~t "x" <EndHMM>'), "~t x is not defined"),
+        (SMALL.replace("<Mean> 2 0 4", "<Mean> 999999999 0 4"), "expected 999999999 numbers"),
+    ],
+)
+def test_a_damaged_model_names_the_place(tmp_path, text, cause):
+    (tmp_path / "hmmdefs").write_text(text)
+    with pytest.raises(ModelError, match=f"hmmdefs.*{cause}"):
+        open_model(tmp_path / "hmmdefs")
+
+
+def test_a_cut_off_feature_file_is_refused(small):
+    (small / "0.mfc").write_bytes((small / "0.mfc").read_bytes()[:-8])
+    with pytest.raises(AudioError, match="cut off"):
+        read_parameters(small / "0.mfc")
+
+
+def test_deltas_are_added_as_htk_added_them(corpora):
+    frames, kind, rate = read_parameters(corpora / "htk/data/mfc/s1.mfc")
+    assert (str(kind), rate) == ("MFCC_0_D_A", 100)
+    assert_allclose(converted(frames[:, :13], Kind.named("MFCC_0"), kind), frames, atol=2e-3)
+
+
+def test_alignment_agrees_with_hvite(corpora):
+    """HVite's scores show that it was run on the set's monophones, and with no short pause."""
+    folder = corpora / "htk"
+    stored = open_model(folder / "hmm/hmm15", folder / "resources/tiedlist")
+    lexicon, aligner, gaps = stored.lexicon(folder / "resources/dict"), Aligner(stored.model), []
+    monophones = {name: hmm for name, hmm in stored.model.topology.hmms.items() if name.isalpha()}
+    topology = Names(monophones | {"sp": Hmm([0], np.eye(3, k=2))}, "sil")
+    for name, body in re.findall(
+        r'"\*/(\w+)\.rec"\n([^"]*)\n\.\n', (folder / "mlf/recout.mlf").read_text()
+    ):
+        starts, _, words, _ = zip(*map(str.split, body.splitlines()), strict=True)
+        frames = read_parameters(folder / f"data/mfc/{name}.mfc")[0]
+        found = aligner.align(graph_of([lexicon.pronounce(w) for w in words], topology), frames)
+        gaps += [
+            np.argmax(found.words_by_frame == i) - int(start) // 100000
+            for i, start in enumerate(starts)
+        ]
+    assert len(gaps) > 60
+    assert np.mean(np.abs(gaps) <= 1) > 0.95
+
+
+@pytest.mark.parametrize("name", ["hmm9", "hmm15"])
+def test_adaptation_raises_the_likelihood_of_other_recordings(corpora, name, tmp_path):
+    folder = corpora / "htk"
+    model, tests = folder / "hmm" / name, [folder / f"data/mfc/test{i}.mfc" for i in range(1, 31)]
+    options = {"dictionary": folder / "resources/dict", "transcripts": folder / "mlf/testwords.mlf"}
+    assert adapt(tests[:20], tmp_path / "new", model, **options).gain > 0
+    texts = dict(re.findall(r'"\*/(\w+)\.lab"\n([^.]*)', options["transcripts"].read_text()))
+
+    def likelihood(path):
+        stored = open_model(path, None, options["dictionary"])
+        lexicon, aligner = stored.lexicon(options["dictionary"]), Aligner(stored.model)
+        graphs = (
+            graph_of([w for _, w in lexicon.spell(texts[t.stem])], stored.model.topology)
+            for t in tests[20:]
+        )
+        return sum(
+            aligner.align(g, read_parameters(t)[0]).log_likelihood
+            for g, t in zip(graphs, tests[20:], strict=True)
+        )
+
+    assert likelihood(tmp_path / "new") > likelihood(model)
+    assert_array_equal(
+        open_model(tmp_path / "new").model.variances, open_model(model).model.variances
+    )
