@@ -92,7 +92,7 @@ class Aligner:
 
         Only a sample of the frames of speech, by the transcript or by the sound, is not NaN.
         """
-        sample = slice(None, None, min(len(frames) // _CHECKED_FRAMES + 1, 6))
+        sample = slice(None, None, min(len(frames) // _CHECKED_FRAMES + 1, 8))
         gaps = np.full(len(frames), np.nan)
         gaps[sample] = trellis.ceilings(self._tables, _native(frames[sample]))
         gaps -= np.bincount(alignment.times, alignment.posteriors * alignment.scores)

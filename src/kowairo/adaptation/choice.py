@@ -115,7 +115,17 @@ class Estimator:
         for stage in "map", "vfs", "weights":
             if stage in method.stages:
                 settings = self._choose_prior(settings, stage)
+        if "map" in settings.priors:  # word error is lowest with a lighter prior than likelihood's
+            settings.priors["map"] /= 2
         return settings
+
+    def guess(self, method: Method) -> Settings:
+        """MLLR as `choose` would have it, and the usual priors for the rest. It is far quicker."""
+        settings = self._choose_regression(method) if "mllr" in method.stages else Settings(0, {})
+        others = {
+            stage: _PRIORS[stage][0] for stage in ("map", "weights") if stage in method.stages
+        }
+        return replace(settings, priors=settings.priors | others)
 
     def adapted(self, settings: Settings, without: int | None = None) -> AcousticModel:
         """From all the statistics, or from all but one fold."""
@@ -169,12 +179,9 @@ class Estimator:
     def _weight_gain(self, settings: Settings, fold: int) -> float:
         if "weights" not in settings.priors:
             return 0.0
-        choices = self._folds[fold].choices[self._seen]
-        used = choices > 0
-        return float(
-            choices[used]
-            @ np.log(self._weights(settings, fold)[used] / self._model.weights[self._seen][used])
-        )
+        choices, old, prior, own, frames = self._weight_trials[fold]
+        share = frames / (frames + settings.priors["weights"])
+        return float(choices @ np.log((prior + share * (own - prior)) / old))
 
     def _transforms(self, without: int | None, prior: float) -> list[Array]:
         if (without, prior) not in self._solved:
@@ -223,3 +230,19 @@ class Estimator:
     @cached_property
     def _residuals(self) -> list[tuple[Array, Array]]:
         return [residuals(self._model, self._model.means, fold) for fold in self._folds]
+
+    @cached_property
+    def _weight_trials(self) -> list[tuple[Array, ...]]:
+        """For the weights that each fold uses: its frames, and what `map_weights` blends."""
+        trials = []
+        for fold, held in enumerate(self._folds):
+            choices, others = held.choices[self._seen], self._choices(fold)
+            prior, used = self._preferring(fold, self._seen), np.nonzero(choices)
+            parts = (
+                choices,
+                self._model.weights[self._seen],
+                prior,
+                map_weights(prior, others, 1e-9),
+            )
+            trials.append((*(part[used] for part in parts), others.sum(axis=2)[used[:2]]))
+        return trials

@@ -46,11 +46,10 @@ def train(
                 progress("Adapting", done + len(statistics) / len(folds), PASSES)
             likelihoods.append(total)
             estimator = Estimator(regression, statistics)
-            if done < 2:
-                settings = estimator.choose(method)
             if len(folds) == 1:
-                return Training(estimator, settings, None)
+                return Training(estimator, estimator.choose(method), None)
             if done + 1 < PASSES:
+                settings = estimator.choose(method) if done else estimator.guess(method)
                 models = [estimator.adapted(settings, without=f) for f in range(len(folds))]
     gain = (likelihoods[-1] - likelihoods[0]) / sum(lengths)
     return (
