@@ -231,12 +231,19 @@ def test_a_full_disk_leaves_the_library_as_it_was(team, path):
         assert scores(again) == before
 
 
-@pytest.mark.parametrize("structure", ["noise", "loadings", "diag", "full"])
-def test_the_recipe_of_the_paper(path, structure):
-    with SpeakerLibrary(path, PaperRecipe(structure, 4, 2)) as library:
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        *(PaperRecipe(structure, 4, 2) for structure in ("noise", "loadings", "diag", "full")),
+        PaperRecipe("noise", 8, 6, bayesian=True),
+    ],
+    ids=repr,
+)
+def test_the_recipe_of_the_paper(path, recipe):
+    with SpeakerLibrary(path, recipe) as library:
         library.enroll_all(VOICES)
     with SpeakerLibrary(path) as library:
-        assert library.recipe == PaperRecipe(structure, 4, 2)
+        assert library.recipe == recipe
         found = [result.speaker for result in library.identify_all(CLIPS, closed_set=True)]
     assert found[:6] == ["ada", "ada", "ben", "ben", "chiyo", "chiyo"]
 

@@ -24,6 +24,8 @@ from kowairo.errors import UsageError
 CRITERIA = ("heldout", "mdl", "textbook")
 STAGES = ("mllr", "vfs", "map", "weights")
 ALPHA = 300.0
+# With this much speech, word error is lowest when means move further than likelihood would have it.
+_AMPLE_FRAMES = 12_000
 
 # The priors that held-out data chooses among, in frames. The first serves when there is none.
 _PRIORS = {
@@ -115,7 +117,7 @@ class Estimator:
         for stage in "map", "vfs", "weights":
             if stage in method.stages:
                 settings = self._choose_prior(settings, stage)
-        if "map" in settings.priors:  # word error is lowest with a lighter prior than likelihood's
+        if "map" in settings.priors and self.total.frames > _AMPLE_FRAMES:
             settings.priors["map"] /= 2
         return settings
 

@@ -24,6 +24,7 @@ def evaluate(
     structure: o.Structure = None,
     components: o.Components = None,
     factors: o.Factors = None,
+    bayesian: o.Bayesian = False,
 ) -> None:
     """Measure how often speakers are confused, missed, or taken for strangers."""
     from kowairo import evaluation
@@ -32,7 +33,7 @@ def evaluate(
     if report:
         check_writable(report)
     utterances = o.read([test], channel, run_commands)
-    chosen = o.chosen_recipe(recipe, structure, components, factors)
+    chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian)
     with o.library_to_read(enroll, run_commands, chosen, channel) as library:
         with progress_bar() as progress:
             result = evaluation.evaluate(

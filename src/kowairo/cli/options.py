@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kowairo.speakers import Enrolment, SpeakerLibrary
     from kowairo.speakers.recipe import Recipe
 
-SOURCE = "An audio file, a folder, a Kaldi data directory, or a CSV or TSV table."
+SOURCE = "An audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a list."
 LABELLED = "A library file, or recordings with their speakers, to be enrolled in memory."
 _INPUT, _MODEL = "Input", "Model, for a new library"
 
@@ -63,6 +63,10 @@ Components = Annotated[
 Factors = Annotated[
     int | None, Option(help="For paper: q.", show_default="6", rich_help_panel=_MODEL)
 ]
+Bayesian = Annotated[
+    bool,
+    Option("--bayesian", help="For paper: choose each speaker's M and q.", rich_help_panel=_MODEL),
+]
 
 
 def read(sources: list[Path], channel: int | None, run_commands: bool) -> "list[Utterance]":
@@ -72,14 +76,21 @@ def read(sources: list[Path], channel: int | None, run_commands: bool) -> "list[
 
 
 def chosen_recipe(
-    name: RecipeName | None, structure: str | None, components: int | None, factors: int | None
+    name: RecipeName | None,
+    structure: str | None,
+    components: int | None,
+    factors: int | None,
+    bayesian: bool,
 ) -> "str | Recipe | None":
     from kowairo.speakers import PaperRecipe
 
     options = {"structure": structure, "n_components": components, "n_factors": factors}
     given = {key: value for key, value in options.items() if value is not None}
+    given |= {"bayesian": True} if bayesian else {}
     if given and name != RecipeName.paper:
-        raise UsageError("--structure, --components and --factors go with --recipe paper.")
+        raise UsageError(
+            "--structure, --components, --factors and --bayesian go with --recipe paper."
+        )
     return PaperRecipe(**given) if given else name and name.value  # type: ignore[arg-type]
 
 

@@ -1,6 +1,6 @@
 """The commands that change or list a library."""
 
-from dataclasses import asdict
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +22,7 @@ _COLUMNS = ("speaker", "clips", "seconds", "band")
 
 
 def _record(speaker: "Speaker") -> dict[str, object]:
-    return {"speaker": speaker.name} | asdict(speaker)
+    return dict(zip(_COLUMNS, astuple(speaker), strict=True))
 
 
 def enroll(
@@ -39,11 +39,12 @@ def enroll(
     structure: o.Structure = None,
     components: o.Components = None,
     factors: o.Factors = None,
+    bayesian: o.Bayesian = False,
 ) -> None:
     """Learn voices from recordings, into a new library or an existing one."""
     from kowairo.speakers import SpeakerLibrary
 
-    chosen = o.chosen_recipe(recipe, structure, components, factors)
+    chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian)
     with SpeakerLibrary(library, chosen) as opened, progress_bar() as progress:
         utterances = o.read(sources, channel, run_commands)
         report = opened.enroll_all(utterances, speaker=speaker, progress=progress)

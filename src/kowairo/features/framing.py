@@ -83,9 +83,9 @@ class Framing:
         return span
 
 
-def power_spectra(frames: Array) -> Array:
-    """|FFT|² / n of each row."""
+def squared_parts(frames: Array) -> Array:
+    """The squared real and imaginary parts of each row's FFT, in turn, over its length."""
     # Without a norm, NumPy would take a float32 transform in float64.
     parts = np.fft.rfft(frames, norm="ortho").view(frames.dtype)
     parts *= parts
-    return parts[:, ::2] + parts[:, 1::2]
+    return parts

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from kowairo.arrays import Array
-from kowairo.features.framing import Framing, power_spectra
+from kowairo.features.framing import Framing, squared_parts
 
 # All-pass constants that bring the warped axis near the mel scale, by sample rate
 _ALPHAS = {8000: 0.31, 10000: 0.35, 12000: 0.37, 16000: 0.42, 22050: 0.45, 48000: 0.55}
@@ -46,7 +46,8 @@ def mel_cepstrum(
     bases = _bases(framing.fft_size, order, alpha)
 
     def analyse(frames: Array) -> Array:
-        power = power_spectra(frames) * framing.fft_size
+        squares = squared_parts(frames)
+        power = (squares[:, ::2] + squares[:, 1::2]) * framing.fft_size
         power += 1e-20 * power.mean(axis=1, keepdims=True) + 1e-60  # digital silence is flat
         return _newton(np.log(power).T, *bases).T
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from kowairo.arrays import Array
-from kowairo.features.framing import Framing, power_spectra
+from kowairo.features.framing import Framing, squared_parts
 
 # Far below the noise of 24-bit audio, so that a quiet recording keeps its shape.
 ENERGY_FLOOR = 1e-20
@@ -17,14 +17,21 @@ def mel_points(n_filters: int, low: float, high: float) -> Array:
 
 
 @cache
-def _filterbank(rate: int, fft_size: int, n_filters: int, low: float, high: float) -> Array:
+def _filterbank(
+    rate: int, fft_size: int, n_filters: int, low: float, high: float
+) -> list[tuple[slice, Array]]:
+    """Groups of filters, each with the few of the `squared_parts` that it weighs."""
     if not 0 <= low < high <= rate / 2:
         raise ValueError(f"The band from {low} to {high} Hz does not fit a rate of {rate} Hz.")
     points, bins = mel_points(n_filters, low, high), np.fft.rfftfreq(fft_size, 1 / rate)
     triangles = [np.interp(bins, points[i : i + 3], [0, 1, 0]) for i in range(n_filters)]
     if not np.any(triangles, axis=1).all():
         raise ValueError(f"{n_filters} filters are too narrow for an FFT of {fft_size} points.")
-    return np.stack(triangles, axis=1).astype(np.float32) * fft_size
+    weights, groups = np.repeat(triangles, 2, axis=1).astype(np.float32) * fft_size, []
+    for group in np.split(weights, range(16, n_filters, 16)):
+        used = slice(*np.flatnonzero(group.any(axis=0))[[0, -1]] + [0, 1])
+        groups.append((used, group[:, used].T.copy()))
+    return groups
 
 
 @cache
@@ -58,7 +65,8 @@ def log_mel(
     filters = _filterbank(rate, framing.fft_size, n_filters, low, high or rate / 2)
 
     def analyse(frames: Array) -> Array:
-        return power_spectra(framing.centred(frames) if centre else frames) @ filters
+        squares = squared_parts(framing.centred(frames) if centre else frames)
+        return np.hstack([squares[:, used] @ weights for used, weights in filters])
 
     energies = framing.apply(analyse, samples, n_filters)
     energies += ENERGY_FLOOR

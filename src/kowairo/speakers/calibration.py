@@ -35,7 +35,7 @@ def cues(evidence: Evidence, *, alone: bool = False) -> Array:
         second, first = np.moveaxis(np.partition(ratios, -2, axis=-1)[..., None, -2:], -1, 0)
         lead = deviations * n / (n - 1) / spread
         margin = (ratios - np.where(ratios == first, second, first)) / unit
-    company, level = 1 - 1 / n, (ratios - np.minimum(evidence.expected, 0)) / unit
+    company, level = 1 - 1 / n, ratios / unit
     columns = np.broadcast_arrays(
         level,
         1,
