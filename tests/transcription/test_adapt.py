@@ -191,3 +191,8 @@ def test_transcribe_loads_the_adapted_model(clean):
     )
     assert "measure the window" in after.text
     assert before.text != after.text
+
+
+def test_mixture_weights_adapt_by_default_only_to_a_small_vocabulary(folder, clean):
+    assert "weights" not in clean[1]["stages"]
+    assert "weights" in adapt([folder, folder], folder.parent / "model").priors

@@ -110,7 +110,7 @@ def test_the_adaptation_study(tmp_path):
     )
     assert kowairo("study", "adaptation", VOICES, VOICES, *options).status == 0
     rows = list(csv.DictReader((tmp_path / "page.csv").read_text().splitlines()))
-    systems = ["unadapted", *["fixed"] * 3, "heldout", "mdl", "textbook", "all stages", "dependent"]
+    systems = ["unadapted", *["fixed"] * 3, "heldout", "mdl", "textbook", "default", "dependent"]
     assert [row["system"] for row in rows] == systems
     assert (rows[-1]["errors"], rows[-1]["words"]) == ("0", "52")
     assert (tmp_path / "page.html").read_text("utf-8").count("<img") == 2

@@ -10,14 +10,7 @@ import numpy as np
 from kowairo.adaptation.alignment import Statistics
 from kowairo.adaptation.mllr import SHAPES, Regression
 from kowairo.adaptation.model import AcousticModel
-from kowairo.adaptation.smoothing import (
-    VectorField,
-    map_means,
-    map_weights,
-    preferences,
-    preferring,
-    residuals,
-)
+from kowairo.adaptation.smoothing import VectorField, map_means, map_weights, residuals
 from kowairo.arrays import Array
 from kowairo.errors import UsageError
 
@@ -51,17 +44,14 @@ class Method:
         "full", "block" (statics and deltas apart) or "diagonal".
     stages
         Those that may be used, of "mllr", "vfs", "map" (of the means) and "weights" (MAP of the
-        mixture weights). One that does not help on held-out speech is left out.
+        mixture weights). One that does not help on held-out speech is left out. By default
+        they all may, but "weights" only for a small vocabulary.
     """
 
     classes: int | str = "heldout"
     alpha: float = ALPHA
     transform: str = "block"
-    stages: Sequence[str] = STAGES
-
-    @property
-    def is_default(self) -> bool:
-        return self.classes == "heldout" and set(self.stages) == set(STAGES)
+    stages: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.classes not in CRITERIA and not (
@@ -75,10 +65,13 @@ class Method:
             raise UsageError(
                 f"The transform must be one of {', '.join(SHAPES)}, not {self.transform}."
             )
-        if not self.stages or not set(self.stages) <= set(STAGES):
+        if self.stages is not None and not (self.stages and set(self.stages) <= set(STAGES)):
             raise UsageError(f"The stages must be some of {', '.join(STAGES)}, not {self.stages}.")
         if not 0 <= self.alpha < math.inf:
             raise UsageError(f"Alpha must be 0 or more, not {self.alpha}.")
+
+    def allows(self, stage: str) -> bool:
+        return self.stages is None or stage in self.stages
 
 
 @dataclass(frozen=True)
@@ -108,14 +101,12 @@ class Estimator:
         self._solved: dict[tuple[int | None, float], list[Array]] = {}
 
     def choose(self, method: Method) -> Settings:
-        """A stage at a time. With nothing to hold out, the default method changes nothing."""
+        """A stage at a time. With nothing to hold out, each has its usual prior."""
         settings = Settings(0, {})
-        if not self._held and method.is_default:
-            return settings
-        if "mllr" in method.stages:
+        if method.allows("mllr"):
             settings = self._choose_regression(method)
         for stage in "map", "vfs", "weights":
-            if stage in method.stages:
+            if method.allows(stage):
                 settings = self._choose_prior(settings, stage)
         if "map" in settings.priors and self.total.frames > _AMPLE_FRAMES:
             settings.priors["map"] /= 2
@@ -123,18 +114,19 @@ class Estimator:
 
     def guess(self, method: Method) -> Settings:
         """MLLR as `choose` would have it, and the usual priors for the rest. It is far quicker."""
-        settings = self._choose_regression(method) if "mllr" in method.stages else Settings(0, {})
-        others = {
-            stage: _PRIORS[stage][0] for stage in ("map", "weights") if stage in method.stages
-        }
+        settings = self._choose_regression(method) if method.allows("mllr") else Settings(0, {})
+        others = {stage: _PRIORS[stage][0] for stage in ("map", "weights") if method.allows(stage)}
         return replace(settings, priors=settings.priors | others)
 
     def adapted(self, settings: Settings, without: int | None = None) -> AcousticModel:
         """From all the statistics, or from all but one fold."""
         weights = self._model.weights
         if "weights" in settings.priors:
-            weights = self._preferring(without, slice(None))
-            weights[self._seen] = self._weights(settings, without)
+            choices = (self.total if without is None else self._rests[without]).choices[self._seen]
+            weights = weights.copy()
+            weights[self._seen] = map_weights(
+                weights[self._seen], choices, settings.priors["weights"]
+            )
         return replace(self._model, means=self._means(settings, without), weights=weights)
 
     def gains(self, prior: float) -> Array:
@@ -181,9 +173,10 @@ class Estimator:
     def _weight_gain(self, settings: Settings, fold: int) -> float:
         if "weights" not in settings.priors:
             return 0.0
-        choices, old, prior, own, frames = self._weight_trials[fold]
-        share = frames / (frames + settings.priors["weights"])
-        return float(choices @ np.log((prior + share * (own - prior)) / old))
+        choices, ratios, frames = self._weight_trials[fold]
+        return float(
+            choices @ np.log1p((ratios - 1) * frames / (frames + settings.priors["weights"]))
+        )
 
     def _transforms(self, without: int | None, prior: float) -> list[Array]:
         if (without, prior) not in self._solved:
@@ -210,21 +203,6 @@ class Estimator:
             map_means(self._model, means, statistics, priors["map"]) if "map" in priors else means
         )
 
-    def _weights(self, settings: Settings, without: int | None) -> Array:
-        """Of the states that were heard."""
-        prior = self._preferring(without, self._seen)
-        return map_weights(prior, self._choices(without), settings.priors["weights"])
-
-    def _choices(self, without: int | None) -> Array:
-        return (self.total if without is None else self._rests[without]).choices[self._seen]
-
-    def _preferring(self, without: int | None, states: Array | slice) -> Array:
-        model = self._model
-        if len(model.members) == len(model.codebooks):  # no codebook is shared
-            return model.weights[states].copy()
-        ratios = preferences(model, self._seen, self._choices(without))
-        return preferring(model.weights[states], ratios[model.codebooks[states]])
-
     @cached_property
     def _field(self) -> VectorField:
         return VectorField(self._model, self.total)
@@ -235,16 +213,13 @@ class Estimator:
 
     @cached_property
     def _weight_trials(self) -> list[tuple[Array, ...]]:
-        """For the weights that each fold uses: its frames, and what `map_weights` blends."""
-        trials = []
-        for fold, held in enumerate(self._folds):
-            choices, others = held.choices[self._seen], self._choices(fold)
-            prior, used = self._preferring(fold, self._seen), np.nonzero(choices)
-            parts = (
-                choices,
-                self._model.weights[self._seen],
-                prior,
-                map_weights(prior, others, 1e-9),
-            )
-            trials.append((*(part[used] for part in parts), others.sum(axis=2)[used[:2]]))
+        """For each weight that a fold uses: the fold's frames of it, its ratio to the old weight if
+        the other folds alone set it, and their frames of its state.
+        """
+        trials, old = [], self._model.weights[self._seen]
+        for held, rest in zip(self._folds, self._rests, strict=True):
+            choices, others = held.choices[self._seen], rest.choices[self._seen]
+            used = np.nonzero(choices)
+            ratios = map_weights(old, others, 1e-9)[used] / old[used]
+            trials.append((choices[used], ratios, others.sum(axis=2)[used[:2]]))
         return trials

@@ -9,7 +9,6 @@ from kowairo.arrays import Array
 _NEIGHBOURS = 8
 _MOST_TRAINED = 1024
 _BLOCK = 4096
-_PREFERENCE_PRIOR = 2.0  # frames
 
 
 def residuals(model: AcousticModel, means: Array, statistics: Statistics) -> tuple[Array, Array]:
@@ -30,25 +29,6 @@ def map_weights(weights: Array, choices: Array, prior: float) -> Array:
     frames = choices.sum(axis=-1, keepdims=True)
     shares = choices * weights.sum(axis=-1, keepdims=True)
     return weights + (shares - frames * weights) / (frames + prior)
-
-
-def preferences(model: AcousticModel, states: Array, choices: Array) -> Array:
-    """(B, streams, K): how much more than these states' weights foretell each Gaussian was chosen.
-
-    A speaker keeps to a part of each codebook. If only the states that were heard learned that,
-    the recogniser would favour the words that it was adapted on.
-    """
-    books = model.codebooks[states]
-    foretold = model.weights[states] * choices.sum(axis=-1, keepdims=True)
-    members = (np.arange(len(model.members))[:, None] == books).astype(np.float32)
-    found, expected = (np.tensordot(members, part, axes=1) for part in (choices, foretold))
-    return (found + _PREFERENCE_PRIOR) / (expected + _PREFERENCE_PRIOR)
-
-
-def preferring(weights: Array, ratios: Array) -> Array:
-    scaled = weights * ratios
-    scaled *= weights.sum(axis=-1, keepdims=True) / scaled.sum(axis=-1, keepdims=True)
-    return scaled
 
 
 class VectorField:

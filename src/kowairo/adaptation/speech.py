@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -38,6 +39,7 @@ class Part(NamedTuple):
     utterance: int
     label: str
     length: int  # in frames
+    words: list[int]  # their hashes
     misfit: float
     place: int  # of its `Sample` in the file
 
@@ -60,6 +62,14 @@ class Speech:
         with self._lock:
             self._file.seek(self.parts[index].place)
             return pickle.load(self._file)
+
+    def has_small_vocabulary(self, count: int | None = None) -> bool:
+        """Whether the first parts are like commands: a word or two, or the same ones again."""
+        parts = self.parts[:count]
+        words = Counter(word for part in parts for word in part.words)
+        return (
+            words.total() < 3 * len(parts) or list(words.values()).count(1) < 0.05 * words.total()
+        )
 
     def collect(self, heard: Iterable[tuple[int, Script, Array | str]]) -> list[tuple[str, str]]:
         """Take numbered utterances with their frames. Returns what is left out, and the causes."""
@@ -98,7 +108,10 @@ class Speech:
                 place = self._file.seek(0, 2)
                 pickle.dump(Sample(frames[start:end], graph, own), self._file)
             checked = misfits[start:end][~np.isnan(misfits[start:end])]
-            yield Part(number, label, end - start, checked.sum() / max(len(checked), 1), place)
+            words = [hash(tuple(word)) for word in script.words[first:last]]
+            yield Part(
+                number, label, end - start, words, checked.sum() / max(len(checked), 1), place
+            )
 
 
 def _fit(parts: Sequence[Part]) -> Array:

@@ -1,10 +1,10 @@
 """From transcribed speech to an adapted model: align, choose, and align again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kowairo.adaptation.alignment import Aligner, Statistics
-from kowairo.adaptation.choice import Estimator, Method, Settings
+from kowairo.adaptation.choice import STAGES, Estimator, Method, Settings
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.speech import Speech
@@ -33,8 +33,13 @@ def train(
 
     After the first pass, each fold is aligned by a model adapted on the others. So the gain is
     measured on speech that the model has not heard, and no pass leans on its own mistakes.
+    With nothing to hold out, the default method changes nothing.
     """
     model, lengths = speech.model, [part.length for part in speech.parts[:count]]
+    cautious = method.stages is None and method.classes == "heldout"
+    if method.stages is None and not speech.has_small_vocabulary(count):
+        # New weights favour the words that were heard. Likelihood cannot see the cost to others.
+        method = replace(method, stages=[stage for stage in STAGES if stage != "weights"])
     folds = [range(f, len(lengths), FOLDS) for f in range(min(FOLDS, len(lengths)))]
     models, likelihoods, regression = [model] * len(folds), [], Regression(model, method.transform)
     with serial_blas():
@@ -47,7 +52,9 @@ def train(
             likelihoods.append(total)
             estimator = Estimator(regression, statistics)
             if len(folds) == 1:
-                return Training(estimator, estimator.choose(method), None)
+                return Training(
+                    estimator, Settings(0, {}) if cautious else estimator.choose(method), None
+                )
             if done + 1 < PASSES:
                 settings = estimator.choose(method) if done else estimator.guess(method)
                 models = [estimator.adapted(settings, without=f) for f in range(len(folds))]

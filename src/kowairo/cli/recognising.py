@@ -71,8 +71,9 @@ def adapt(
         str, Option(help="full, block or diagonal.", rich_help_panel=_METHOD)
     ] = "block",
     stages: Annotated[
-        str, Option(help="Those that may be used.", rich_help_panel=_METHOD)
-    ] = "mllr,vfs,map,weights",
+        str | None,
+        Option(help="Those that may be used, of mllr,vfs,map,weights.", rich_help_panel=_METHOD),
+    ] = None,
     unsupervised: Annotated[
         bool,
         Option(
@@ -94,7 +95,10 @@ def adapt(
 
     count = int(classes) if classes.isdecimal() else classes
     method = Method(
-        count, ALPHA if alpha is None else alpha, transform, tuple(stages.replace(",", " ").split())
+        count,
+        ALPHA if alpha is None else alpha,
+        transform,
+        None if stages is None else stages.replace(",", " ").split(),
     )
     with progress_bar() as progress:
         report = adapting.adapt(

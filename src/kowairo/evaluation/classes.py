@@ -141,7 +141,7 @@ def _systems(
         for system, count in counts.items():
             yield system, count, estimator.adapted(Settings(count, {"mllr": prior}))
         whole = train(speech, Method(), count=parts)
-        yield _System(amount, "all stages"), whole.settings.classes, whole.model
+        yield _System(amount, "default"), whole.settings.classes, whole.model
     dependent = replace(whole.settings, priors=whole.settings.priors | _DEPENDENT)
     yield _System(amounts[-1], "dependent"), dependent.classes, whole.estimator.adapted(dependent)
 

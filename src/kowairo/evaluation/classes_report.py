@@ -65,7 +65,7 @@ def _by_amount(rows: Sequence[Row]) -> Section:
         axes, one := select(rows, system="fixed", classes=1), "utterances", label="MLLR, one class"
     )
     draw(axes, select(rows, system="heldout"), "utterances", label="MLLR, classes chosen")
-    draw(axes, select(rows, system="all stages"), "utterances", label="All stages, the default")
+    draw(axes, select(rows, system="default"), "utterances", label="With MAP and VFS, the default")
     for system, label, line in (
         ("unadapted", "Unadapted", "--"),
         ("dependent", "Speaker-dependent", ":"),

@@ -13,14 +13,14 @@ from kowairo.transcription.transcribing import segments
 
 
 def words_of(text: str | None, lexicon: Lexicon) -> str:
-    return " ".join(word for word, _ in lexicon.spell(text or ""))
+    return " ".join(word for word, _ in lexicon.spell(text or "")).replace("-", " ")
 
 
 def word_errors(recogniser: Recogniser, utterances: Sequence[Utterance]) -> list[int]:
     """For each utterance, whose text is as `words_of` gives it. Unusable audio says nothing."""
     heard = defaultdict(list)
     for index, segment in segments(utterances, recogniser, silent):
-        heard[index].append(segment.text.casefold())
+        heard[index].append(segment.text.casefold().replace("-", " "))
     found = (
         jiwer.process_words(u.text or "", " ".join(heard[i])) for i, u in enumerate(utterances)
     )

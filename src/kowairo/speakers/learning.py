@@ -102,7 +102,7 @@ def stretches(
             if piece.band > index:
                 continue
             rows = band.rows(piece.values)
-            whole = len(rows) <= total / FOLDS
+            whole = len(rows) < total // FOLDS - 1  # so that no fold can be skipped
             middle = position + len(rows) // 2
             size = min(_TRIAL_FRAMES, total / FOLDS / (1 if whole else 2))
             for part in np.array_split(rows, int(np.ceil(len(rows) / size))):

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -42,6 +43,7 @@ def stage_clips(
     """Each speaker's new clips. Those that an interrupted run has staged are not heard again."""
     clips: dict[int, Clip] = {}
     unheard: dict[int, Clip] = {}
+    first_key = secrets.randbits(62)  # no other writer's will be near it
     with store.reading():
         for i, utterance in enumerate(utterances):
             assert utterance.speaker is not None
@@ -50,8 +52,9 @@ def stage_clips(
             if usable := [c for c in known if c.enrolled or c.speaker == utterance.speaker]:
                 clips[i] = usable[0]
             else:
-                key = time.time_ns() + secrets.randbits(16)  # rising keys keep the tables compact
-                unheard[i] = Clip(key, utterance.speaker, False, utterance.label, origin, None)
+                unheard[i] = Clip(
+                    first_key + i, utterance.speaker, False, utterance.label, origin, None
+                )
 
     indices = list(unheard)
     drafts = {n: _Draft(clip) for n, clip in enumerate(unheard.values())}
@@ -60,14 +63,23 @@ def stage_clips(
 
     new: dict[str, list[Clip]] = {str(utterance.speaker): [] for utterance in utterances}
     first: dict[bytes, Clip] = {}
+    again: Counter[str] = Counter()
     with store.reading():
         for i, clip in sorted(clips.items()):
             assert clip.hash is not None
             if twin := first.get(clip.hash) or store.clip_with(clip.hash):
-                report.notes.append(_duplicate(utterances[i], twin))
+                if (twin.label, twin.speaker) == (utterances[i].label, utterances[i].speaker):
+                    again[twin.speaker] += 1
+                else:
+                    report.notes.append(_duplicate(utterances[i], twin))
             else:
                 first[clip.hash] = clip
                 new[clip.speaker].append(clip)
+    if again:
+        names = ", ".join(list(again)[:5]) + ", ..." * (len(again) > 5)
+        report.notes.append(
+            f"Clips that were enrolled already count once: {again.total()}, of {names}."
+        )
     return new
 
 
@@ -132,8 +144,6 @@ def _duplicate(utterance: Utterance, twin: Clip) -> str:
             f"{utterance.label}, given for {utterance.speaker}, is the same audio as {twin.label}, "
             f"of {twin.speaker}. It counts once, for {twin.speaker}."
         )
-    if twin.label == utterance.label:
-        return f"{twin.label} is enrolled for {twin.speaker} already. It counts once."
     return (
         f"{utterance.label} is the same audio as {twin.label}, of {twin.speaker}. It counts once."
     )

@@ -102,7 +102,7 @@ class Store(Database):
         with self.writing() as sql:
             for clip, position, piece in pieces:
                 if position == 0:
-                    sql.execute("INSERT OR IGNORE INTO clips VALUES (?, ?, ?, ?, ?, ?)", clip)
+                    sql.execute("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?)", clip)
                 elif clip.hash is not None:
                     sql.execute("UPDATE clips SET hash = ? WHERE id = ?", (clip.hash, clip.id))
                 if piece is not None:

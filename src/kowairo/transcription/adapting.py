@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from kowairo.adaptation.choice import STAGES, Method
+from kowairo.adaptation.choice import Method
 from kowairo.adaptation.formats import is_model, open_model
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.speech import Script, Speech
@@ -84,7 +84,7 @@ def adapt(
     if unsupervised:
         recogniser = Recogniser.of(*map(as_path, (model, grammar, lm, dictionary)))
         scripts = _recognised(utterances, recogniser, lexicon, report, progress)
-        method = replace(method, stages=["mllr"]) if set(method.stages) == set(STAGES) else method
+        method = replace(method, stages=method.stages or ["mllr"])
     elif grammar or lm:
         raise UsageError("A grammar or a language model is only for unsupervised adaptation.")
     else:
