@@ -17,8 +17,6 @@ from kowairo.errors import UsageError
 CRITERIA = ("heldout", "mdl", "textbook")
 STAGES = ("mllr", "vfs", "map", "weights")
 ALPHA = 300.0
-# With this much speech, word error is lowest when means move further than likelihood would have it.
-_AMPLE_FRAMES = 12_000
 
 # The priors that held-out data chooses among, in frames. The first serves when there is none.
 _PRIORS = {
@@ -108,9 +106,17 @@ class Estimator:
         for stage in "map", "vfs", "weights":
             if method.allows(stage):
                 settings = self._choose_prior(settings, stage)
-        if "map" in settings.priors and self.total.frames > _AMPLE_FRAMES:
-            settings.priors["map"] /= 2
         return settings
+
+    def bolder(self, settings: Settings, factor: float) -> Settings:
+        """With lighter MAP priors, unless that costs half of the held-out gain."""
+        light = {k: p / factor for k, p in settings.priors.items() if k in ("map", "weights")}
+        bold = replace(settings, priors=settings.priors | light)
+        before, after = (
+            sum(self._mean_gain(s, f) + self._weight_gain(s, f) for f in range(len(self._held)))
+            for s in (settings, bold)
+        )
+        return bold if after > before / 2 else settings
 
     def guess(self, method: Method) -> Settings:
         """MLLR as `choose` would have it, and the usual priors for the rest. It is far quicker."""

@@ -13,6 +13,7 @@ from kowairo.threads import in_waves, serial_blas, thread_count
 
 FOLDS = 5
 PASSES = 3
+_AMPLE_FRAMES = 12_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ def train(
     """
     model, lengths = speech.model, [part.length for part in speech.parts[:count]]
     cautious = method.stages is None and method.classes == "heldout"
-    if method.stages is None and not speech.has_small_vocabulary(count):
+    small = speech.has_small_vocabulary(count)
+    # Word error is lowest with lighter priors than likelihood chooses, but for a little free text.
+    boldness = 4 if small else 2 if sum(lengths) > _AMPLE_FRAMES else 1
+    if method.stages is None and not small:
         # New weights favour the words that were heard. Likelihood cannot see the cost to others.
         method = replace(method, stages=[stage for stage in STAGES if stage != "weights"])
     folds = [range(f, len(lengths), FOLDS) for f in range(min(FOLDS, len(lengths)))]
@@ -56,7 +60,11 @@ def train(
                     estimator, Settings(0, {}) if cautious else estimator.choose(method), None
                 )
             if done + 1 < PASSES:
-                settings = estimator.choose(method) if done else estimator.guess(method)
+                settings = (
+                    estimator.bolder(estimator.choose(method), boldness)
+                    if done
+                    else estimator.guess(method)
+                )
                 models = [estimator.adapted(settings, without=f) for f in range(len(folds))]
     gain = (likelihoods[-1] - likelihoods[0]) / sum(lengths)
     return (
