@@ -74,7 +74,7 @@ def _by_amount(rows: Sequence[Row]) -> Section:
             select(rows, system=system)[0]["error"], color="black", linestyle=line, label=label
         )
     log_axis(axes, values(one, "utterances"), "Utterances adapted on")
-    axes.set(ylabel="Word error", ylim=(0, None))
+    axes.set(ylabel="Word error")
     figure.legend(frameon=False, loc="outside lower center", ncols=3, fontsize="small")
     text = (
         "The speaker-dependent reference re-estimates the means and mixture weights on all the "
