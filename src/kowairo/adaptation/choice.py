@@ -16,7 +16,7 @@ from kowairo.errors import UsageError
 
 CRITERIA = ("heldout", "mdl", "textbook")
 STAGES = ("mllr", "vfs", "map", "weights")
-ALPHA = 300.0
+ALPHA = 30.0  # amid those that `study adaptation` found on digits and on dictation
 
 # The priors that held-out data chooses among, in frames. The first serves when there is none.
 _PRIORS = {
@@ -34,8 +34,8 @@ class Method:
     Parameters
     ----------
     classes
-        The number of MLLR classes, or how to choose it: "heldout" cross-validates, "mdl" is the
-        criterion of Zhang and Furui, and "textbook" is MDL with the true number of parameters.
+        The number of MLLR classes, or how to choose it: "mdl" is the criterion of Zhang and Furui,
+        "heldout" cross-validates, and "textbook" is MDL with the true number of parameters.
     alpha
         α of "mdl".
     transform
@@ -46,7 +46,7 @@ class Method:
         they all may, but "weights" only for a small vocabulary.
     """
 
-    classes: int | str = "heldout"
+    classes: int | str = "mdl"
     alpha: float = ALPHA
     transform: str = "block"
     stages: Sequence[str] | None = None
@@ -222,7 +222,7 @@ class Estimator:
         """For each weight that a fold uses: the fold's frames of it, its ratio to the old weight if
         the other folds alone set it, and their frames of its state.
         """
-        trials, old = [], self._model.weights[self._seen]
+        trials, old = list[tuple[Array, ...]](), self._model.weights[self._seen]
         for held, rest in zip(self._folds, self._rests, strict=True):
             choices, others = held.choices[self._seen], rest.choices[self._seen]
             used = np.nonzero(choices)

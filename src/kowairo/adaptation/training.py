@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kowairo.adaptation.alignment import Aligner, Statistics
-from kowairo.adaptation.choice import STAGES, Estimator, Method, Settings
+from kowairo.adaptation.choice import CRITERIA, STAGES, Estimator, Method, Settings
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.speech import Speech
@@ -37,7 +37,7 @@ def train(
     With nothing to hold out, the default method changes nothing.
     """
     model, lengths = speech.model, [part.length for part in speech.parts[:count]]
-    cautious = method.stages is None and method.classes == "heldout"
+    cautious = method.stages is None and method.classes in CRITERIA
     small = speech.has_small_vocabulary(count)
     # Word error is lowest with lighter priors than likelihood chooses, but for a little free text.
     boldness = 4 if small else 2 if sum(lengths) > _AMPLE_FRAMES else 1

@@ -63,9 +63,9 @@ def adapt(
     classes: Annotated[
         str,
         Option(
-            help="The MLLR classes: heldout, mdl, textbook, or a number.", rich_help_panel=_METHOD
+            help="The MLLR classes: mdl, heldout, textbook, or a number.", rich_help_panel=_METHOD
         ),
-    ] = "heldout",
+    ] = "mdl",
     alpha: Annotated[float | None, Option(help="α of mdl.", rich_help_panel=_METHOD)] = None,
     transform: Annotated[
         str, Option(help="full, block or diagonal.", rich_help_panel=_METHOD)

@@ -19,7 +19,7 @@ from kowairo.speakers.recipe import Recipe
 from kowairo.speakers.scoring import Evidence
 
 SHARES = np.array([0.9, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003])  # of strangers
-LEAST_SECONDS = 0.25  # of speech, for a name
+LEAST_SECONDS = 0.2  # of speech, for a name
 LEAST_STRANGERS = 20  # clips, to calibrate on
 
 
