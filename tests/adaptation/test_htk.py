@@ -87,24 +87,25 @@ def test_deltas_are_added_as_htk_added_them(corpora):
 
 
 def test_alignment_agrees_with_hvite(corpora):
-    """HVite's scores show that it was run on the set's monophones, and with no short pause."""
+    """HVite's scores show that it ran on the monophones, with each word's last "sp" dropped."""
     folder = corpora / "htk"
     stored = open_model(folder / "hmm/hmm15", folder / "resources/tiedlist")
-    lexicon, aligner, gaps = stored.lexicon(folder / "resources/dict"), Aligner(stored.model), []
-    monophones = {name: hmm for name, hmm in stored.model.topology.hmms.items() if name.isalpha()}
-    topology = Names(monophones | {"sp": Hmm([0], np.eye(3, k=2))}, "sil")
-    for name, body in re.findall(
-        r'"\*/(\w+)\.rec"\n([^"]*)\n\.\n', (folder / "mlf/recout.mlf").read_text()
-    ):
+    lexicon, aligner = stored.lexicon(folder / "resources/dict-tri"), Aligner(stored.model)
+    hmms = {name: hmm for name, hmm in stored.model.topology.hmms.items() if name.isalpha()}
+    topology = Names(hmms | {"kept": hmms["sp"], "sp": Hmm([0], np.eye(3, k=2))}, "sil")
+    results, gaps = (folder / "mlf/recout.mlf").read_text(), []
+    for name, body in re.findall(r'"\*/(\w+)\.rec"\n([^"]*)\n\.\n', results):
         starts, _, words, _ = zip(*map(str.split, body.splitlines()), strict=True)
-        frames = read_parameters(folder / f"data/mfc/{name}.mfc")[0]
-        found = aligner.align(graph_of([lexicon.pronounce(w) for w in words], topology), frames)
-        gaps += [
-            np.argmax(found.words_by_frame == i) - int(start) // 100000
-            for i, start in enumerate(starts)
+        spelled = [
+            [tuple("kept" if p == "sp" else p for p in lexicon.pronounce(w)[0])] for w in words
         ]
+        frames = read_parameters(folder / f"data/mfc/{name}.mfc")[0]
+        places = aligner.align(graph_of(spelled, topology), frames).words_by_frame
+        gaps += [np.argmax(places == i) - int(start) // 100000 for i, start in enumerate(starts)]
     assert len(gaps) > 60
+    # HVite gives the best path, and we give each frame's likeliest word.
     assert np.mean(np.abs(gaps) <= 1) > 0.95
+    assert np.abs(gaps).max() <= 3
 
 
 @pytest.mark.parametrize("name", ["hmm9", "hmm15"])

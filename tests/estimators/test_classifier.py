@@ -60,7 +60,8 @@ def test_mce_mends_models_that_are_too_simple(mce, length):
 
 def test_the_form_of_the_paper_lowers_the_training_error():
     X, y, lengths = sequences(400, 8, 1)
-    simple, paper = FactorMixture(1, 1), MCE(step=0.0002, gamma=2.0, held_out=0)
+    X = X @ np.linalg.inv(np.eye(6) + 1.0)  # this form's steps depend on the columns' scales
+    simple, paper = FactorMixture(1, 1), MCE(step=0.03, gamma=2.0, held_out=0)
     plain, trained = (
         MixtureClassifier(simple, mce=m, random_state=0).fit(X, y, lengths=lengths)
         for m in (False, paper)

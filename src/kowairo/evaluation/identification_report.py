@@ -45,7 +45,7 @@ def _verification(curve: Detection) -> Section:
     turns = np.diff(curve.misses, prepend=2) != 0
     turns |= np.roll(turns, -1)
     axes.plot(_probit(curve.false_accepts[turns]), _probit(curve.misses[turns]))
-    equal = _probit(np.array([max(curve.equal_error, 0.0005)]))
+    equal = _probit(np.clip([curve.equal_error], 0.0005, 0.6))
     axes.plot(equal, equal, "o", label=f"Equal error, {curve.equal_error:.1%}", clip_on=False)
     for axis in axes.xaxis, axes.yaxis:
         axis.set_ticks(_probit(_TICKS), [f"{100 * tick:g}%" for tick in _TICKS])
