@@ -129,7 +129,7 @@ def _systems(
     yield _System(0, "unadapted"), 0, speech.model
     for amount in amounts:
         parts = max(sum(part.utterance < amount for part in speech.parts), 1)
-        alone = train(speech, Method(stages=["mllr"]), count=parts)
+        alone = train(speech, Method("heldout", stages=["mllr"]), count=parts)
         estimator, prior = alone.estimator, alone.settings.priors.get("mllr", 300.0)
         gains = estimator.gains(prior)
         curves[amount].append((gains, estimator.total.frames))
