@@ -1,17 +1,19 @@
 """Fit the rule for unknown voices that the package ships, and print how it carries over.
 
-    python scripts/calibrate.py CORPORA default|paper
+    python scripts/calibrate.py CORPORA default|paper|ENCODER.onnx
 
 The weights are those that miss the fewest speakers while no condition admits more than a few
 strangers. The limits then come from the worst condition, where each corpus as it is published is
 judged by weights that were fitted without it. The paper's recipe tells strangers too poorly for
-that: it would name nobody. Its limits hold on these corpora alone.
+that: it would name nobody. Its limits hold on these corpora alone. An encoder gives two rules: for
+itself alone, and fused with the default recipe.
 """
 
 import json
 import sys
 from collections import defaultdict
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +25,9 @@ from kowairo import SpeakerLibrary
 from kowairo.corpus import read_source, stream
 from kowairo.corpus.utterance import Samples
 from kowairo.progress import silent
-from kowairo.speakers import calibration
+from kowairo.speakers import Encoder, calibration
 from kowairo.speakers.calibration import SHARES, Calibration, cues
+from kowairo.speakers.fusion import fused
 from kowairo.speakers.scoring import Evidence
 
 # Each corpus's part to enrol, and the clips of it that make about 7 s a speaker
@@ -70,24 +73,29 @@ def weighed(library, utterances):
     return [(scorer.speakers.index(u.speaker), e) for u, e in pairs if not isinstance(e, str)]
 
 
+def means(clips):
+    names = ["ratios", "merits"] + ["levels"] * (clips[0].levels is not None)
+    return {name: np.mean([getattr(e, name) for e in clips], axis=0) for name in names}
+
+
 def joined(clips):
     """Short clips of one speaker as clips of 3 s, so that length cannot stand for the corpus."""
     size = round(3 / np.mean([evidence.seconds for _, evidence in clips]))
     return [
-        (own, replace(part[0], ratios=np.mean([e.ratios for e in part], axis=0), seconds=3.0))
+        (own, replace(part[0], seconds=3.0, **means(part)))
         for own, group in by_speaker(clips).items()
         for part in zip(*(group[i::size] for i in range(size)), strict=False)
     ]
 
 
-def conditions(folder, recipe):
+def conditions(folder, recipe, encoder):
     """For each corpus and variant, its test clips: the speaker's place, and the evidence."""
     for corpus, (part, few) in CORPORA.items():
         enrol, test = (
             read_source(folder / corpus / part),
             some(read_source(folder / corpus / "test"), 40),
         )
-        with SpeakerLibrary(recipe=recipe) as library:
+        with SpeakerLibrary(recipe=recipe, encoder=encoder) as library:
             library.enroll_all(some(enrol, 60) if corpus == "reading" else enrol)
             yield corpus, "", (clips := weighed(library, test))
             if corpus in ("words", "digits"):
@@ -95,7 +103,7 @@ def conditions(folder, recipe):
             if corpus in ("words", "crowd") and recipe == "default":
                 yield corpus, "8 kHz", weighed(library, at_8_khz(test))
         if recipe == "default":
-            with SpeakerLibrary() as library:
+            with SpeakerLibrary(encoder=encoder) as library:
                 library.enroll_all(some(enrol, few))
                 yield corpus, "7 s enrolled", weighed(library, test)
 
@@ -106,20 +114,20 @@ def trials(clips, size, rng, *, present):
     keys = rng.random((TRIALS, len(clips[0][1].ratios)))
     keys[np.arange(TRIALS), [own for own, _ in chosen]] = -1 if present else 2
     members = keys.argsort(axis=1)[:, :size]
-    fields = (
-        np.array([getattr(e, name) for _, e in chosen])
-        for name in ("ratios", "merits", "expected", "enrolled")
-    )
-    seconds = np.array([[e.seconds] for _, e in chosen])
-    return Evidence(*(np.take_along_axis(field, members, 1) for field in fields), seconds)
+    fields = {
+        name: np.take_along_axis(np.array([getattr(e, name) for _, e in chosen]), members, 1)
+        for name, value in vars(clips[0][1]).items()
+        if isinstance(value, np.ndarray)
+    }
+    return Evidence(**fields, seconds=np.array([[e.seconds] for _, e in chosen]))
 
 
 class Case:
     """One condition at one library size."""
 
-    def __init__(self, corpus, variant, clips, size, rng):
+    def __init__(self, corpus, variant, clips, size, rng, view):
         self.corpus, self.variant, self.size = corpus, variant, size
-        known, self.unknown = (trials(clips, size, rng, present=p) for p in (True, False))
+        known, self.unknown = (view(trials(clips, size, rng, present=p)) for p in (True, False))
         self.right = known.ratios.argmax(axis=1) == 0
         self.speakers = cues(known)[:, 0]
         self.strangers = cues(self.unknown)[np.arange(TRIALS), self.unknown.ratios.argmax(axis=1)]
@@ -143,12 +151,12 @@ def fit(cases):
     return weights
 
 
-def calibrated(found, strict):
+def calibrated(found, strict, view=lambda evidence: evidence):
     rng, cases = np.random.default_rng(0), []
     for corpus, variant, clips in found:
         n = len(clips[0][1].ratios)
         cases += [
-            Case(corpus, variant, clips, size, rng)
+            Case(corpus, variant, clips, size, rng, view)
             for size in sorted({1, 2, 4, 10, n // 2, n - 1})
             if size < n
         ]
@@ -179,9 +187,14 @@ def calibrated(found, strict):
 
 
 def main(folder, recipe):
-    rule = calibrated(list(conditions(folder, recipe)), strict=recipe == "default")
+    if recipe in ("default", "paper"):
+        new = {recipe: calibrated(list(conditions(folder, recipe, None)), recipe == "default")}
+    else:
+        found = list(conditions(folder, "default", Encoder.open(recipe)))
+        views = {"encoder": partial(fused, alone=True), "fusion": fused}
+        new = {name: calibrated(found, True, view) for name, view in views.items()}
     file = Path(calibration.__file__).with_suffix(".json")
-    rules = json.loads(file.read_bytes()) | {recipe: rule}
+    rules = json.loads(file.read_bytes()) | new
     lines = ",\n".join(f' "{name}": {json.dumps(rule)}' for name, rule in rules.items())
     file.write_text(f"{{\n{lines}\n}}\n")
 

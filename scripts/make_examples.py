@@ -5,9 +5,14 @@ python scripts/make_examples.py
 
 import io
 import subprocess
+import wave
 from pathlib import Path
 
 import av
+import numpy as np
+import soxr
+
+from kowairo.corpus.rttm import Label, rttm_line
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 RATE = 16000
@@ -29,27 +34,53 @@ TO_IDENTIFY = [
     "Please remind me to water the plants on Thursday morning.",
     "We walked along the river until the rain began.",
 ]
+TALK = [
+    ("ada", "Good morning. Today we talk about the new bridge, and what it will cost the town."),
+    ("ben", "Thank you for having me. The work began last spring, and it is going well."),
+    ("ada", "Some people say that the old one could have been saved. Is that true?"),
+    ("stranger", "I live by the river, and I think it should have been. It was a fine bridge."),
+    ("ben", "We looked at that for a long time, but the stone was too weak to carry a bus."),
+    ("stranger", "Then I hope that the new one will last as long as the old one did."),
+    ("ada", "That is all the time we have. The news is next, and after that the weather."),
+]
 
 
-def speak(path, speaker, text):
+def spoken(speaker, text):
     voice, pitch, speed = VOICES[speaker]
     command = ["espeak-ng", "--stdout", "-v", voice, "-p", str(pitch), "-s", str(speed), "-a", "70"]
-    wave = subprocess.run([*command, text], capture_output=True, check=True).stdout
+    output = subprocess.run([*command, text], capture_output=True, check=True).stdout
+    with wave.open(io.BytesIO(output)) as file:
+        samples = np.frombuffer(file.readframes(1 << 24), "<i2")
+        return soxr.resample(samples, file.getframerate(), RATE)
+
+
+def save(path, samples):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(io.BytesIO(wave)) as source, av.open(str(path), "w") as target:
+    frame = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
+    frame.sample_rate = RATE
+    with av.open(str(path), "w") as target:
         stream = target.add_stream("libopus", rate=RATE, layout="mono", bit_rate=24_000)
-        for frame in source.decode(audio=0):
-            target.mux(stream.encode(frame))
+        target.mux(stream.encode(frame))
         target.mux(stream.encode())
+
+
+def talk():
+    """A conversation, and who speaks when in it."""
+    turns = [np.pad(spoken(*turn), (0, RATE // 5)) for turn in TALK]
+    save(EXAMPLES / "talk.ogg", np.concatenate(turns))
+    ends = np.cumsum([len(turn) / RATE for turn in turns])
+    labels = map(Label, [0, *ends[:-1]], ends, (speaker for speaker, _ in TALK))
+    (EXAMPLES / "talk.rttm").write_text("".join(rttm_line("talk", label) for label in labels))
 
 
 def main():
     for speaker in VOICES:
         for number, text in enumerate(TO_ENROL if speaker != "stranger" else [], 1):
-            speak(path := EXAMPLES / "voices" / speaker / f"{number}.ogg", speaker, text)
+            save(path := EXAMPLES / "voices" / speaker / f"{number}.ogg", spoken(speaker, text))
             path.with_suffix(".txt").write_text(f"{text}\n")
         for number, text in enumerate(TO_IDENTIFY[: 1 if speaker == "stranger" else 2], 1):
-            speak(EXAMPLES / "clips" / f"{speaker}-{number}.ogg", speaker, text)
+            save(EXAMPLES / "clips" / f"{speaker}-{number}.ogg", spoken(speaker, text))
+    talk()
 
 
 if __name__ == "__main__":

@@ -15,15 +15,20 @@ if TYPE_CHECKING:
     from kowairo.evaluation import evaluate as evaluate
     from kowairo.evaluation.classes import study_adaptation as study_adaptation
     from kowairo.evaluation.sharing import study_sharing as study_sharing
+    from kowairo.evaluation.timeline import plot_turns as plot_turns
     from kowairo.mixture.mce import MCE as MCE
+    from kowairo.speakers import Encoder as Encoder
     from kowairo.speakers import PaperRecipe as PaperRecipe
     from kowairo.speakers import SpeakerLibrary as SpeakerLibrary
+    from kowairo.speakers.tracking import track as track
+    from kowairo.transcription import Stream as Stream
     from kowairo.transcription import transcribe as transcribe
     from kowairo.transcription.adapting import adapt as adapt
 
 # Names load on first use: scikit-learn alone takes longer to import than a clip to identify.
 _HOMES = {
     "BayesianFactorMixture": "estimators",
+    "Encoder": "speakers",
     "FactorMixture": "estimators",
     "GaussianMixture": "estimators",
     "KowairoError": "errors",
@@ -32,12 +37,15 @@ _HOMES = {
     "MixtureClassifier": "estimators",
     "PaperRecipe": "speakers",
     "SpeakerLibrary": "speakers",
+    "Stream": "transcription",
     "adapt": "transcription.adapting",
     "evaluate": "evaluation",
     "load_estimator": "estimators",
+    "plot_turns": "evaluation.timeline",
     "select_mixture": "estimators",
     "study_adaptation": "evaluation.classes",
     "study_sharing": "evaluation.sharing",
+    "track": "speakers.tracking",
     "transcribe": "transcription",
 }
 __all__ = list(_HOMES)

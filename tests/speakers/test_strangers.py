@@ -69,6 +69,4 @@ def test_real_speakers_are_named_and_real_strangers_are_not(corpora, name, most,
             e.among(rng.choice(np.delete(np.arange(n), own), size, replace=False))
             for own, e in clips
         ]
-        assert (
-            np.mean([judge.passes(judge.calibration.scores(e)[e.best]) for e in strangers]) <= 0.05
-        )
+        assert np.mean([judge.verdict(e)[0] is not None for e in strangers]) <= 0.05

@@ -8,6 +8,7 @@ from kowairo.corpus import read_source, stream
 
 ROOT = Path(__file__).parents[2]
 VOICES, CLIPS = ROOT / "examples" / "voices", ROOT / "examples" / "clips"
+TALK, TALK_RTTM = ROOT / "examples" / "talk.ogg", ROOT / "examples" / "talk.rttm"
 
 
 def samples_of(source, rate=16000):

@@ -1,12 +1,9 @@
 """The speech to adapt on: utterances that fit their transcripts, in parts of a few seconds."""
 
-import pickle
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from threading import Lock
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +12,7 @@ from kowairo.adaptation.alignment import Aligner, Alignment
 from kowairo.adaptation.graph import BETWEEN, Graph, Word, graph_of
 from kowairo.adaptation.model import AcousticModel
 from kowairo.arrays import Array
+from kowairo.spool import Spool
 from kowairo.threads import in_waves, thread_count
 
 _LONGEST_FRAMES = 1200  # a longer utterance is cut between words, so that parts can be held out
@@ -41,7 +39,7 @@ class Part(NamedTuple):
     length: int  # in frames
     words: list[int]  # their hashes
     misfit: float
-    place: int  # of its `Sample` in the file
+    place: int  # of its `Sample` in the spool
 
 
 class Speech:
@@ -49,19 +47,16 @@ class Speech:
 
     def __init__(self, model: AcousticModel) -> None:
         self.model, self.parts = model, list[Part]()
-        self._aligner, self._lock = Aligner(model), Lock()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._aligner, self._samples = Aligner(model), Spool[Sample]()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self._samples.__exit__()
 
     def __getitem__(self, index: int) -> Sample:
-        with self._lock:
-            self._file.seek(self.parts[index].place)
-            return pickle.load(self._file)
+        return self._samples[self.parts[index].place]
 
     def has_small_vocabulary(self, count: int | None = None) -> bool:
         """Whether the first parts are like commands: a word or two, or the same ones again."""
@@ -104,9 +99,7 @@ class Speech:
                 graph = graph_of(script.words[first:last], self.model.topology)
                 label = f"{script.label} (words {first + 1} to {last})"
             own = None if trust is None else np.append(trust[first:last], trust[-1])
-            with self._lock:
-                place = self._file.seek(0, 2)
-                pickle.dump(Sample(frames[start:end], graph, own), self._file)
+            place = self._samples.add(Sample(frames[start:end], graph, own))
             checked = misfits[start:end][~np.isnan(misfits[start:end])]
             words = [hash(tuple(word)) for word in script.words[first:last]]
             yield Part(

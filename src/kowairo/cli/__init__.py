@@ -9,7 +9,15 @@ from typing import Annotated
 
 import typer
 
-from kowairo.cli import evaluating, identifying, recognising, speakers, studying
+from kowairo.cli import (
+    adapting,
+    evaluating,
+    identifying,
+    speakers,
+    studying,
+    tracking,
+    transcribing,
+)
 from kowairo.cli.terminal import say
 from kowairo.errors import KowairoError, UsageError
 
@@ -19,8 +27,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(speakers.enroll, identifying.identify, identifying.verify, evaluating.evaluate),
-    *(recognising.adapt, recognising.transcribe),
+    *(speakers.enroll, identifying.identify, identifying.verify, tracking.track),
+    *(adapting.adapt, transcribing.transcribe, evaluating.evaluate),
 ):
     app.command(no_args_is_help=True)(command)
 app.add_typer(speakers.app, name="speakers")

@@ -18,6 +18,8 @@ def evaluate(
     ] = None,
     strangers: o.Strangers = 0.05,
     form: o.FormatOption = Format.table,
+    encoder: o.EncoderOption = None,
+    conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
     recipe: o.RecipeOption = None,
@@ -34,7 +36,8 @@ def evaluate(
         check_writable(report)
     utterances = o.read([test], channel, run_commands)
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian)
-    with o.library_to_read(enroll, run_commands, chosen, channel) as library:
+    network = o.chosen_encoder(encoder, conventions)
+    with o.library_to_read(enroll, run_commands, network, chosen, channel) as library:
         with progress_bar() as progress:
             result = evaluation.evaluate(
                 library, utterances, strangers=strangers, progress=progress
@@ -43,6 +46,9 @@ def evaluate(
             say(f"Counted as an error, {what}: {cause}")
         if form == Format.table:
             print_table(["measure", "value", "95% interval", "clips"], result.summary())
+            if result.parts:
+                print()
+                print_table(*result.comparison())
             if pairs := result.confusions[:10]:
                 print()
                 print_table(["speaker", "taken for", "clips"], pairs)

@@ -25,13 +25,16 @@ def identify(
     ] = None,
     strangers: o.Strangers = 0.05,
     form: o.FormatOption = Format.table,
+    encoder: o.EncoderOption = None,
+    conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
 ) -> None:
     """Name the speaker of each clip, or say that the voice is unknown."""
     utterances = o.read(sources, channel, run_commands)
     listed = ["candidates"] if top or form != Format.table else []
-    with o.library_to_read(library, run_commands) as opened, progress_bar() as progress:
+    chosen = o.chosen_encoder(encoder, conventions)
+    with o.library_to_read(library, run_commands, chosen) as opened, progress_bar() as progress:
         results = opened.identify_all(
             utterances, closed_set=closed_set, strangers=strangers, top=top or 3, progress=progress
         )
@@ -46,6 +49,8 @@ def verify(
     sources: o.Sources,
     strangers: o.Strangers = 0.05,
     form: o.FormatOption = Format.table,
+    encoder: o.EncoderOption = None,
+    conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
 ) -> None:
@@ -59,7 +64,8 @@ def verify(
         accepted.append(result.accepted)
         return result
 
-    with o.library_to_read(library, run_commands) as opened, progress_bar() as progress:
+    chosen = o.chosen_encoder(encoder, conventions)
+    with o.library_to_read(library, run_commands, chosen) as opened, progress_bar() as progress:
         results = opened.verify_all(name, utterances, strangers=strangers, progress=progress)
         columns = ["id", "start", "end", "accepted", "score", "error"]
         write(_records(map(noted, results)), form, columns)

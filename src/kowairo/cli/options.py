@@ -1,7 +1,7 @@
 """The arguments and options that several commands share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,12 +14,13 @@ from kowairo.errors import LibraryError, UsageError
 
 if TYPE_CHECKING:
     from kowairo.corpus import Utterance
-    from kowairo.speakers import Enrolment, SpeakerLibrary
+    from kowairo.speakers import Encoder, Enrolment, SpeakerLibrary
     from kowairo.speakers.recipe import Recipe
 
 SOURCE = "An audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a list."
 LABELLED = "A library file, or recordings with their speakers, to be enrolled in memory."
 _INPUT, _MODEL = "Input", "Model, for a new library"
+_ENCODER, _HEARING = "Pretrained encoder", "What the recogniser may hear"
 
 
 class RecipeName(StrEnum):
@@ -67,6 +68,48 @@ Bayesian = Annotated[
     bool,
     Option("--bayesian", help="For paper: choose each speaker's M and q.", rich_help_panel=_MODEL),
 ]
+NamingLibrary = Annotated[
+    Path | None, Option("--library", metavar="LIBRARY", help=f"Names for the voices. {LABELLED}")
+]
+EncoderOption = Annotated[
+    str | None,
+    Option(
+        "--encoder",
+        metavar="FILE.onnx",
+        help="A speaker encoder to fuse with the mixtures, or hf://OWNER/REPOSITORY/FILE. For a "
+        "library that has one: where it now is.",
+        rich_help_panel=_ENCODER,
+    ),
+]
+Conventions = Annotated[
+    str | None,
+    Option(
+        "--encoder-conventions",
+        metavar="NAME",
+        help="3d-speaker or wespeaker.",
+        show_default="as its metadata says, else 3d-speaker",
+        rich_help_panel=_ENCODER,
+    ),
+]
+Model = Annotated[
+    Path | None, Option(help="The acoustic model.", show_default="PocketSphinx's English")
+]
+Grammar = Annotated[Path | None, Option(help="A JSGF grammar.", rich_help_panel=_HEARING)]
+Lm = Annotated[Path | None, Option(help="A language model.", rich_help_panel=_HEARING)]
+Speaker = Annotated[str | None, Option(metavar="NAME", help="Use only this speaker's utterances.")]
+Dictionary = Annotated[Path | None, Option("--dict", help="A pronouncing dictionary.")]
+
+
+def class_count(classes: str) -> int | str:
+    return int(classes) if classes.isdecimal() else classes
+
+
+def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | None":
+    from kowairo.speakers import Encoder
+
+    if conventions and name is None:
+        raise UsageError("--encoder-conventions goes with --encoder.")
+    return None if name is None else Encoder.open(name, conventions)
 
 
 def read(sources: list[Path], channel: int | None, run_commands: bool) -> "list[Utterance]":
@@ -96,14 +139,18 @@ def chosen_recipe(
 
 @contextmanager
 def library_to_read(
-    path: Path, run_commands: bool, recipe: "str | Recipe | None" = None, channel: int | None = None
+    path: Path,
+    run_commands: bool,
+    encoder: "Encoder | None" = None,
+    recipe: "str | Recipe | None" = None,
+    channel: int | None = None,
 ) -> "Iterator[SpeakerLibrary]":
     """A library, or a source enrolled in memory. If some of that fails, so does the command."""
     from kowairo.corpus import is_collection
     from kowairo.speakers import SpeakerLibrary
 
     in_memory, failed = is_collection(path), False
-    with SpeakerLibrary(None if in_memory else path, recipe) as library:
+    with SpeakerLibrary(None if in_memory else path, recipe, encoder=encoder) as library:
         if in_memory:
             with progress_bar() as progress:
                 report = library.enroll_all(read([path], channel, run_commands), progress=progress)
@@ -113,6 +160,12 @@ def library_to_read(
         yield library
     if failed:
         raise Exit(1)
+
+
+def naming_library(
+    path: Path | None, run_commands: bool, encoder: "Encoder | None"
+) -> "AbstractContextManager[SpeakerLibrary | None]":
+    return library_to_read(path, run_commands, encoder) if path else nullcontext()
 
 
 def tell(report: "Enrolment") -> bool:

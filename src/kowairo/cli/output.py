@@ -18,11 +18,13 @@ class Format(StrEnum):
     csv = "csv"
 
 
-def write(records: Iterable[Record], form: str, columns: Sequence[str]) -> bool:
+def write(
+    records: Iterable[Record], form: str, columns: Sequence[str], *, live: bool = False
+) -> bool:
     """Print the records, and return whether none had an `error`.
 
     JSON lines have every field, and appear one by one, as CSV's rows do. A table and CSV have
-    the `columns`.
+    the `columns`. A `live` table has each row as it comes, so only its times are aligned.
     """
     clean, rows = True, []
     add_row = sheet_writer(sys.stdout, columns) if form == Format.csv else None
@@ -33,6 +35,10 @@ def write(records: Iterable[Record], form: str, columns: Sequence[str]) -> bool:
                 add_row([_plain(record.get(column)) for column in columns])
             elif form == Format.jsonl:
                 print(json.dumps(_rounded(record), ensure_ascii=False))
+            elif live:
+                cells = (_cell(record, column) for column in columns[1:])
+                texts = [f"{c:9.3f}" if isinstance(c, float) else printable(str(c)) for c in cells]
+                print(*filter(None, texts), sep="  ")
             else:
                 rows.append([_cell(record, column) for column in columns])
             sys.stdout.flush()
@@ -40,6 +46,11 @@ def write(records: Iterable[Record], form: str, columns: Sequence[str]) -> bool:
         if rows:
             print_table(columns, rows)
     return clean
+
+
+def write_text(blocks: Iterable[str]) -> None:
+    for block in blocks:
+        print(block, end="", flush=True)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str | float]]) -> None:

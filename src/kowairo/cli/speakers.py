@@ -32,7 +32,12 @@ def enroll(
         str | None,
         Option(metavar="NAME", help="Who speaks in all of them. Otherwise the sources must say."),
     ] = None,
+    rttm: Annotated[
+        Path | None, Option(metavar="FILE", help="An RTTM file that says who speaks when in them.")
+    ] = None,
     form: o.FormatOption = Format.table,
+    encoder: o.EncoderOption = None,
+    conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
     recipe: o.RecipeOption = None,
@@ -45,9 +50,10 @@ def enroll(
     from kowairo.speakers import SpeakerLibrary
 
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian)
-    with SpeakerLibrary(library, chosen) as opened, progress_bar() as progress:
+    network = o.chosen_encoder(encoder, conventions)
+    with SpeakerLibrary(library, chosen, encoder=network) as opened, progress_bar() as progress:
         utterances = o.read(sources, channel, run_commands)
-        report = opened.enroll_all(utterances, speaker=speaker, progress=progress)
+        report = opened.enroll_all(utterances, speaker=speaker, rttm=rttm, progress=progress)
     records = [_record(speaker) for speaker in report.speakers]
     if form == Format.jsonl:
         records += [{"id": what, "error": cause} for what, cause in report.failures]
@@ -102,6 +108,18 @@ def refine(library: o.Library, form: o.FormatOption = Format.table) -> None:
     write([record | {"refined": outcome.epochs > 0}], form, [*record, "refined"])
     verdict = "The refined models are in use." if outcome.epochs else "The models are as enrolled."
     say(f"Held-out error: {before:.1%} before, {after:.1%} after. {verdict}")
+
+
+@app.command("encoder")
+def encoder_(
+    library: o.Library, file: Annotated[str, Argument(metavar="FILE.onnx", help="Its new place.")]
+) -> None:
+    """Tell a library where its encoder has moved to."""
+    from kowairo.speakers import SpeakerLibrary
+
+    with SpeakerLibrary(library, encoder=file) as opened:
+        opened.record_encoder()
+    say(f"{library} now uses {file}.")
 
 
 @app.command()

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from kowairo.cli import options as o
-from kowairo.cli import recognising as r
 from kowairo.cli.output import Format, write
 from kowairo.cli.terminal import progress_bar, say
 
@@ -49,12 +48,12 @@ def adaptation(
     test: Annotated[Path, Argument(metavar="TEST", help="Others, of the same speakers.")],
     report: Report,
     quick: Quick = False,
-    model: r.Model = None,
-    dictionary: r.Dictionary = None,
-    speaker: r.Speaker = None,
+    model: o.Model = None,
+    dictionary: o.Dictionary = None,
+    speaker: o.Speaker = None,
     alpha: Annotated[float | None, Option(min=0, help="α of the paper's criterion.")] = None,
-    grammar: r.Grammar = None,
-    lm: r.Lm = None,
+    grammar: o.Grammar = None,
+    lm: o.Lm = None,
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,

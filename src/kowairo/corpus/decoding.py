@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -11,10 +12,11 @@ import av
 import numpy as np
 
 from kowairo.arrays import Array
-from kowairo.corpus.utterance import Command, Recording, Samples
+from kowairo.corpus.utterance import Command, Live, Recording, Samples
 from kowairo.errors import AudioError
 
 _CHUNK_SECONDS = 15
+_LIVE_SECONDS = 0.05
 _RATES = range(4000, 768_001)
 
 _OPTIONS = {
@@ -38,16 +40,20 @@ def decode(recording: Recording) -> Generator[Chunk, None, None]:
     try:
         if isinstance(recording, Samples):
             yield from _slices(recording)
+        elif isinstance(recording, Live):
+            if sys.stdin is None or sys.stdin.isatty():
+                raise AudioError("nothing is piped to standard input")
+            yield from _decoded(_Pipe(sys.stdin.buffer), _LIVE_SECONDS)
         else:
             with _opened(recording) as file:
-                yield from _decoded(file)
+                yield from _decoded(file, _CHUNK_SECONDS)
     except av.FFmpegError as error:
         raise AudioError(f"not audio, or damaged ({error.strerror})") from None
     except OSError as error:
         raise AudioError(error.strerror or str(error)) from None
 
 
-def _chunk(values: Array, rate: int, duration: float | None) -> Chunk:
+def chunk_of(values: Array, rate: int, duration: float | None) -> Chunk:
     if rate not in _RATES:
         raise AudioError(f"a sample rate of {rate} Hz is outside {_RATES[0]} to {_RATES[-1]} Hz")
     with np.errstate(over="ignore"):
@@ -61,7 +67,7 @@ def _chunk(values: Array, rate: int, duration: float | None) -> Chunk:
 def _slices(audio: Samples) -> Iterator[Chunk]:
     n, size = audio.values.shape[1], _CHUNK_SECONDS * max(audio.rate, 1)
     for start in range(0, n, size):
-        yield _chunk(audio.values[:, start : start + size], audio.rate, n / max(audio.rate, 1))
+        yield chunk_of(audio.values[:, start : start + size], audio.rate, n / max(audio.rate, 1))
 
 
 @contextmanager
@@ -85,7 +91,14 @@ def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
         yield output
 
 
-def _decoded(file: Any) -> Iterator[Chunk]:
+class _Pipe:
+    """Gives FFmpeg what has arrived, where a file would wait for all that was asked."""
+
+    def __init__(self, file: Any) -> None:
+        self.read, self.peek, self.seekable = file.read1, file.peek, lambda: False
+
+
+def _decoded(file: Any, chunk_seconds: float) -> Iterator[Chunk]:
     head = file.peek(8)[:8]
     if not head:
         raise AudioError("the file is empty")
@@ -96,11 +109,11 @@ def _decoded(file: Any) -> Iterator[Chunk]:
         stream = container.streams.audio[0]
         duration = container.duration / av.time_base if container.duration else None
         seconds = 0.0
-        for frame in _joined(_frames(container, stream)):
+        for frame in _joined(_frames(container, stream), chunk_seconds):
             values = frame.to_ndarray()
             if not frame.format.is_planar:
                 values = values.reshape(frame.samples, -1).T
-            yield _chunk(values, frame.sample_rate, duration)
+            yield chunk_of(values, frame.sample_rate, duration)
             seconds += frame.samples / frame.sample_rate
         if _lacks_bytes(file, head) or seconds < 0.9 * _promised_seconds(container, stream) - 0.1:
             raise AudioError(f"the file is cut off after {seconds:.1f} s; its header promises more")
@@ -119,7 +132,7 @@ def _frames(container: Any, stream: Any) -> Iterator[av.AudioFrame]:
                 raise
 
 
-def _joined(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+def _joined(frames: Iterator[av.AudioFrame], seconds: float) -> Iterator[av.AudioFrame]:
     """Long frames from a codec's short ones, all in the rate and layout of the first."""
     queue, converter = av.AudioFifo(), None
     for frame in frames:
@@ -133,7 +146,7 @@ def _joined(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
             for converted in converter[1].resample(frame):
                 converted.pts = None
                 queue.write(converted)
-        if queue.samples >= _CHUNK_SECONDS * frame.sample_rate and (long := queue.read()):
+        if queue.samples >= seconds * frame.sample_rate and (long := queue.read()):
             yield long
     if rest := queue.read():
         yield rest

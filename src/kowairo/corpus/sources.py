@@ -14,7 +14,7 @@ from kowairo.corpus.folder import read_folder
 from kowairo.corpus.kaldi import read_kaldi
 from kowairo.corpus.lists import is_list, read_list
 from kowairo.corpus.table import read_table
-from kowairo.corpus.utterance import Samples, Utterance
+from kowairo.corpus.utterance import Live, Samples, Utterance
 from kowairo.errors import SourceError, UsageError
 
 Source: TypeAlias = str | PathLike[str] | Array | tuple[Array, int] | Utterance | Iterable["Source"]
@@ -37,8 +37,8 @@ def read_source(
     ----------
     source
         The path of an audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a
-        Sphinx or HTK list; an array of samples; a pair of samples and their rate; or a list of
-        any of these.
+        Sphinx or HTK list; "-" for standard input; an array of samples; a pair of samples and
+        their rate; or a list of any of these.
     sample_rate
         In Hz, for arrays that come without one.
     channel
@@ -64,11 +64,14 @@ def read_source(
             case parts:
                 return [utterance for part in parts for utterance in read(part)]
 
+    utterances = read(source)
+    if len(utterances) > 1 and any(utterance.is_live for utterance in utterances):
+        raise UsageError("Standard input, -, must be the only source.")
     if channel is None:
-        return read(source)
+        return utterances
     if channel < 1:
         raise UsageError(f"Channels count from 1, so there is no channel {channel}.")
-    return [replace(utterance, channel=channel) for utterance in read(source)]
+    return [replace(utterance, channel=channel) for utterance in utterances]
 
 
 def is_collection(path: Path) -> bool:
@@ -77,7 +80,9 @@ def is_collection(path: Path) -> bool:
 
 
 def _read_path(path: Path, run_commands: bool, features: bool) -> list[Utterance]:
-    if path.name == "wav.scp":
+    if str(path) == "-":
+        utterances = [Utterance("-", Live())]
+    elif path.name == "wav.scp":
         utterances = read_kaldi(path.parent, run_commands=run_commands)
     elif os.path.isfile(path / "wav.scp"):  # noqa: PTH113  (a name too long is no error here)
         utterances = read_kaldi(path, run_commands=run_commands)

@@ -78,7 +78,7 @@ class _Cursor:
                 round(self.position * held.rate) - offset, round(stop * held.rate) - offset
             )
             try:
-                samples = _mono(held.samples[:, span], self.utterance.channel)
+                samples = mono(held.samples[:, span], self.utterance.channel)
             except AudioError as error:
                 yield self.fail(str(error))
                 return
@@ -123,7 +123,7 @@ def _quietest(held: Chunk, offset: int, latest: float) -> float:
     return (offset + end - size * (1 + int((tenths[1:] + tenths[:-1])[::-1].argmin()))) / held.rate
 
 
-def _mono(channels: Array, choice: int | None) -> Array:
+def mono(channels: Array, choice: int | None) -> Array:
     """One channel, or their mean with those of opposite phase turned over."""
     if choice is not None:
         if choice > len(channels):

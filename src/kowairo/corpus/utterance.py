@@ -29,7 +29,15 @@ class Command:
         return f"{self.line} |"
 
 
-Recording: TypeAlias = Path | Samples | Command
+@dataclass(frozen=True)
+class Live:
+    """Standard input, which is heard once, as it arrives."""
+
+    def __str__(self) -> str:
+        return "-"
+
+
+Recording: TypeAlias = Path | Samples | Command | Live
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +56,10 @@ class Utterance:
     def is_excerpt(self) -> bool:
         """Whether only its times tell it from other parts of its recording."""
         return self.id == str(self.recording) and (self.start > 0 or self.end is not None)
+
+    @property
+    def is_live(self) -> bool:
+        return isinstance(self.recording, Live)
 
     @property
     def label(self) -> str:

@@ -26,7 +26,7 @@ from kowairo.evaluation.study import Row, Study, StudyResult, select
 from kowairo.evaluation.word_error import word_errors, words_of
 from kowairo.progress import Progress, silent
 from kowairo.transcription import Recogniser, adapting
-from kowairo.transcription.transcribing import File, as_path
+from kowairo.transcription.recogniser import File
 
 COLUMNS = ("utterances", "system", "classes", "errors", "words", "error", "low", "high", "alpha")
 _ALPHAS = np.geomspace(0.1, 1e5, 61)
@@ -67,7 +67,7 @@ def study_adaptation(
     With several speakers, each is adapted to alone, and their errors are summed.
     """
     study, used = Study(Path(report), COLUMNS), adapting.Adaptation()
-    recogniser = Recogniser.of(*map(as_path, (model, grammar, lm, dictionary)))
+    recogniser = Recogniser.of(model, grammar, lm, dictionary)
     recogniser.load()
     stored = SphinxModel(recogniser.model)
     lexicon = stored.lexicon(recogniser.dictionary)

@@ -1,8 +1,9 @@
 """How well a library names its speakers, and turns away others."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,8 +16,8 @@ from kowairo.corpus import Source, read_source
 from kowairo.errors import UsageError
 from kowairo.evaluation.metrics import Detection, Rate
 from kowairo.progress import Progress, silent
-from kowairo.speakers import SpeakerLibrary
-from kowairo.speakers.judge import STRANGERS, Judge
+from kowairo.speakers import Encoder, SpeakerLibrary
+from kowairo.speakers.judge import STRANGERS, Judge, Ruling
 from kowairo.speakers.names import labelled
 from kowairo.speakers.recipe import Recipe
 from kowairo.speakers.scoring import Evidence
@@ -47,10 +48,11 @@ class Evaluation:
     """Every test clip also serves as a stranger's, with its speaker taken out of the library."""
 
     n_speakers: int
-    allowed: float  # the share of strangers
-    known: list[Known]
-    strangers: list[Stranger]
+    pass_mark: float  # the score that a name needs
     failures: list[tuple[str, str]]
+    known: list[Known] = field(default_factory=list)
+    strangers: list[Stranger] = field(default_factory=list)
+    parts: "dict[str, Evaluation]" = field(default_factory=dict)  # "mixtures" and "encoder", alone
 
     @cached_property
     def error(self) -> Rate:
@@ -60,13 +62,13 @@ class Evaluation:
     @cached_property
     def missed(self) -> Rate:
         """Enrolled speakers who are called unknown, or misnamed."""
-        wrong = [c.answer != c.speaker or c.score < 1 - self.allowed for c in self.known]
+        wrong = [c.answer != c.speaker or c.score < self.pass_mark for c in self.known]
         return Rate.of(wrong, [c.speaker for c in self.known])
 
     @cached_property
     def admitted(self) -> Rate:
         """Strangers who are given a name."""
-        named = [c.score >= 1 - self.allowed for c in self.strangers]
+        named = [c.score >= self.pass_mark for c in self.strangers]
         return Rate.of(named, [c.speaker for c in self.strangers])
 
     @cached_property
@@ -99,8 +101,16 @@ class Evaluation:
             rows.append(("Minimum detection cost", f"{self.verification.least_cost:.3f}", "", ""))
         return rows
 
+    def comparison(self) -> tuple[list[str], list[tuple[str, ...]]]:
+        """With an encoder: a header, and rows of a measure with its value for each part."""
+        parts = self.parts | {"fusion": self}
+        summaries = zip(*(part.summary() for part in parts.values()), strict=True)
+        return ["measure", *parts], [(rows[0][0], *(row[1] for row in rows)) for rows in summaries]
+
     def record(self) -> dict[str, Any]:
-        """The figures as plain values."""
+        """The figures as plain values. A part's have its name before theirs."""
+        own = "error_rate", "missed", "strangers_named", "equal_error_rate"
+        parts = {name: part.record() for name, part in self.parts.items()}
         return {
             "speakers": self.n_speakers,
             "clips": self.error.total,
@@ -112,6 +122,7 @@ class Evaluation:
             "strangers_named": self.admitted.value if self.strangers else None,
             "equal_error_rate": self.verification and self.verification.equal_error,
             "min_detection_cost": self.verification and self.verification.least_cost,
+            **{f"{name}_{key}": part[key] for name, part in parts.items() for key in own},
             "confusions": [
                 {"speaker": s, "taken_for": a, "clips": n} for s, a, n in self.confusions
             ],
@@ -129,6 +140,7 @@ def evaluate(
     test: Source,
     *,
     recipe: str | Recipe | None = None,
+    encoder: Encoder | str | PathLike[str] | None = None,
     strangers: float = STRANGERS,
     progress: Progress = silent,
 ) -> Evaluation:
@@ -138,7 +150,7 @@ def evaluate(
         if isinstance(enroll, SpeakerLibrary):
             library, failures = enroll, []
         else:
-            library = stack.enter_context(SpeakerLibrary(None, recipe))
+            library = stack.enter_context(SpeakerLibrary(None, recipe, encoder=encoder))
             failures = library.enroll_all(enroll, progress=progress).failures
         judge = library.judge(strangers)
         places = {name: i for i, name in enumerate(judge.scorer.speakers)}
@@ -146,12 +158,15 @@ def evaluate(
             raise UsageError(
                 f"None of the test's speakers, such as {utterances[0].speaker}, is enrolled."
             )
-        result = Evaluation(len(places), strangers, [], [], failures)
+        result = Evaluation(len(places), judge.pass_mark, failures)
+        for name in ("mixtures", "encoder") if judge.scorer.encoder else ():
+            result.parts[name] = Evaluation(len(places), judge.pass_mark, failures)
         for utterance, evidence in judge.scorer.weigh(utterances, progress):
             speaker = str(utterance.speaker)
             if isinstance(evidence, str):
                 failures.append((utterance.label, evidence))
-                result.known.extend([Known(speaker)] * (speaker in places))
+                for each in result, *result.parts.values():
+                    each.known.extend([Known(speaker)] * (speaker in places))
             else:
                 _try(result, judge, speaker, places.get(speaker), evidence)
     return result
@@ -160,16 +175,20 @@ def evaluate(
 def _try(
     result: Evaluation, judge: Judge, speaker: str, own: int | None, evidence: Evidence
 ) -> None:
-    calibration = judge.calibration
+    def rulings(evidence: Evidence) -> Iterator[tuple[Evaluation, Ruling, Ruling]]:
+        """Where each goes, and the rulings that name and that verify."""
+        yield result, judge.naming(evidence), judge.ruling(evidence)
+        for name, ruling in judge.parts(evidence).items() if result.parts else ():
+            yield result.parts[name], ruling, ruling
+
     if own is not None:
-        best = evidence.best
-        score, claim = calibration.scores(evidence)[best], calibration.claims(evidence)[own]
-        result.known.append(
-            Known(speaker, judge.scorer.speakers[best], score, claim, evidence.seconds)
-        )
+        for each, naming, verifying in rulings(evidence):
+            best = naming.evidence.best
+            answer, claim = judge.scorer.speakers[best], verifying.claims[own]
+            each.known.append(Known(speaker, answer, naming.scores[best], claim, evidence.seconds))
         evidence = evidence.among(np.arange(result.n_speakers) != own)
     if n := len(evidence.ratios):
         stride = -(-n // _MOST_FALSE_CLAIMS)
-        claims = calibration.claims(evidence)[len(result.strangers) % stride :: stride]
-        score = calibration.scores(evidence)[evidence.best]
-        result.strangers.append(Stranger(speaker, score, claims.copy()))
+        for each, naming, verifying in rulings(evidence):
+            claims = verifying.claims[len(each.strangers) % stride :: stride].copy()
+            each.strangers.append(Stranger(speaker, naming.scores[naming.evidence.best], claims))

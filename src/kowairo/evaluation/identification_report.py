@@ -21,11 +21,17 @@ _MOST_ROWS = 25
 def write(result: "Evaluation", path: Path) -> None:
     text = (
         f"Each clip also serves as a stranger's, with its speaker taken out of the library. "
-        f"{100 * result.allowed:g}% of strangers may be named. The intervals allow for errors "
-        f"coming in runs of one speaker. The detection cost has a target prior of {TARGET_PRIOR}."
+        f"{100 * (1 - result.pass_mark):.3g}% of strangers may be named. The intervals allow for "
+        f"errors coming in runs of one speaker. The detection cost has a target prior of "
+        f"{TARGET_PRIOR}."
     )
     header = "Measure", "Value", "95% interval", "Clips"
     sections = [Section("Summary", text, header=header, rows=result.summary())]
+    if result.parts:
+        columns, values = result.comparison()
+        text = "What each part would do alone, and the two together."
+        titles = [column.capitalize() for column in columns]
+        sections.append(Section("Mixtures and encoder", text, header=titles, rows=values))
     if result.verification:
         sections += [_verification(result.verification), _open_set(result)]
     sections += [_by_length(result), _confusions(result)]

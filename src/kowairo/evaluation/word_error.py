@@ -9,7 +9,7 @@ from kowairo.adaptation.lexicon import Lexicon
 from kowairo.corpus import Utterance
 from kowairo.progress import silent
 from kowairo.transcription import Recogniser
-from kowairo.transcription.transcribing import segments
+from kowairo.transcription.decoding import segments
 
 
 def words_of(text: str | None, lexicon: Lexicon) -> str:

@@ -8,6 +8,7 @@ log-likelihood ratio under any model is a dot product with that model's natural 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -40,19 +41,8 @@ class Aligner:
     offsets: Array
 
     def moments(self, rows: Array) -> Array:
-        """(M, (d + 1)(d + 2) / 2): the sum of φ about each mean. These add up.
-
-        A row counts as it would for Student's t with one degree of freedom: the further it lies
-        from its component, the less. So a cough or a click cannot outweigh the rest.
-        """
-        m, d = self.background.means.shape
-        distances = self._distances(rows)
-        scores = self.background.density.peaks.astype(np.float32) - distances / 2
-        chosen = np.arange(len(rows)), scores.argmax(axis=1)
-        posteriors = np.exp(scores - scores[chosen][:, None])
-        posteriors /= posteriors.sum(axis=1, keepdims=True)
-        trust = (1 + d) / (1 + np.maximum(distances[chosen], d / 4))
-
+        """(M, (d + 1)(d + 2) / 2): the sum of φ about each mean. These add up."""
+        (m, d), (posteriors, trust) = self.background.means.shape, self._posteriors(rows)
         components, members = np.nonzero(posteriors.T > _NEGLIGIBLE)
         terms = np.ones((len(members), d + 1), np.float32)
         np.subtract(rows[members], self._means[components], out=terms[:, 1:])
@@ -62,6 +52,21 @@ class Aligner:
         for total, start, end in zip(moments, ends, ends[1:], strict=False):
             np.matmul(terms[start:end].T, terms[start:end], out=total)
         return moments.reshape(m, -1).take(_upper(d + 1)[0], axis=1)
+
+    def shifts(self, rows: Array, edges: Array) -> Array:
+        """(blocks, M, d): how the rows between each two `edges` pull on each mean.
+
+        A pull is in standard deviations of itself. The first column, a level, has none.
+        """
+        posteriors, trust = self._posteriors(rows)
+        posteriors *= trust[:, None]
+        counts = np.add.reduceat(posteriors, edges[:-1])[..., None]
+        pulls = np.stack([posteriors[a:b].T @ rows[a:b] for a, b in pairwise(edges)])
+        pulls -= counts * self._means
+        pulls[..., 0] = 0
+        return (pulls.swapaxes(0, 1) @ self._whitening[:, 1:, 1:].mT).swapaxes(0, 1) / np.sqrt(
+            counts + 1
+        )
 
     def statistics(self, moments: Array) -> Statistics:
         means = self.background.means
@@ -161,6 +166,19 @@ class Aligner:
             (precisions * means**2).sum(axis=1),
         )
         return tuple(np.ascontiguousarray(part, np.float32) for part in maps)
+
+    def _posteriors(self, rows: Array) -> tuple[Array, Array]:
+        """(n, M), and (n,): how much each row counts.
+
+        That is as for Student's t with one degree of freedom: the further a row lies from its
+        component, the less. So a cough or a click cannot outweigh the rest.
+        """
+        d, distances = rows.shape[1], self._distances(rows)
+        scores = self.background.density.peaks.astype(np.float32) - distances / 2
+        chosen = np.arange(len(rows)), scores.argmax(axis=1)
+        posteriors = np.exp(scores - scores[chosen][:, None])
+        posteriors /= posteriors.sum(axis=1, keepdims=True)
+        return posteriors, (1 + d) / (1 + np.maximum(distances[chosen], d / 4))
 
     def _distances(self, rows: Array) -> Array:
         """(n, M): squared Mahalanobis distances."""

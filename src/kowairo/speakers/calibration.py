@@ -9,13 +9,13 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 
 import numpy as np
 
 from kowairo.arrays import Array
 from kowairo.errors import UsageError
-from kowairo.speakers.recipe import Recipe
 from kowairo.speakers.scoring import Evidence
 
 SHARES = np.array([0.9, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003])  # of strangers
@@ -58,9 +58,9 @@ class Calibration:
     claim_limits: list[float]  # and with one given speaker
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Calibration":
-        known = json.loads((files(__package__) / "calibration.json").read_bytes())
-        return cls(**known[recipe.settings["name"]])
+    def of(cls, name: str, limits: dict[str, list[float]] | None = None) -> "Calibration":
+        """That of a recipe, of "encoder" or of "fusion", perhaps with a library's own limits."""
+        return cls(**_built_in()[name] | (limits or {}))
 
     def scores(self, evidence: Evidence) -> Array:
         """(S,): for naming each speaker, out of them all."""
@@ -90,6 +90,11 @@ class Calibration:
             "limits": _measured(np.array(best), len(best), self.limits),
             "claim_limits": _measured(np.concatenate(claims), len(best), self.claim_limits),
         }
+
+
+@cache
+def _built_in() -> dict[str, dict[str, list[float]]]:
+    return json.loads((files(__package__) / "calibration.json").read_bytes())
 
 
 def _scored(matches: Array, limits: list[float], evidence: Evidence) -> Array:

@@ -14,11 +14,10 @@ from kowairo.arrays import Array
 from kowairo.errors import LibraryError
 
 APPLICATION_ID = int.from_bytes(b"kowa")
-FORMAT_VERSION = 1
 _PATIENCE = 120  # seconds to wait for another process
 
 # Rows that are not `enrolled` are staged: only the work that staged them, or its rerun, sees them.
-_SCHEMA = """
+_FORMAT_1 = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE arrays (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE clips (
@@ -43,6 +42,18 @@ CREATE TABLE models (
     refined INTEGER NOT NULL, model BLOB NOT NULL, PRIMARY KEY (voice, band, refined)
 )
 """
+_FORMAT_2 = """
+CREATE TABLE embeddings (
+    clip INTEGER NOT NULL REFERENCES clips ON DELETE CASCADE, position INTEGER NOT NULL,
+    windows BLOB NOT NULL, decoys BLOB NOT NULL, PRIMARY KEY (clip, position)
+);
+CREATE TABLE adaptations (
+    speaker TEXT NOT NULL, model TEXT NOT NULL, statistics BLOB NOT NULL,
+    PRIMARY KEY (speaker, model)
+)
+"""
+_STEPS = _FORMAT_1, _FORMAT_2  # each makes its format from the one before, at the first write
+FORMAT_VERSION = len(_STEPS)
 
 
 class ConflictError(LibraryError):
@@ -80,8 +91,11 @@ class Database:
         """Whether anything has been written. A file that is no library is refused."""
         if self._connection is None and (self.path is None or not os.path.lexists(self.path)):
             return False
+        return self.format() > 0
+
+    def format(self) -> int:
         with self.reading() as sql:
-            return self._has_schema(sql)
+            return self._format(sql)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -92,12 +106,12 @@ class Database:
     def writing(self) -> Iterator[sqlite3.Connection]:
         """All of the block's changes are made, or none."""
         with self._transaction("BEGIN IMMEDIATE") as sql:
-            if not self._has_schema(sql):
-                if self.path is not None:
+            if (own := self._format(sql)) < FORMAT_VERSION:
+                if self.path is not None and not own:
                     self.path.chmod(0o600)  # an empty file may have been there
                 sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 sql.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-                for statement in _SCHEMA.split(";"):
+                for statement in ";".join(_STEPS[own:]).split(";"):
                     sql.execute(statement)
             yield sql
 
@@ -137,22 +151,23 @@ class Database:
             self._connection = sql
         return self._connection
 
-    def _has_schema(self, sql: sqlite3.Connection) -> bool:
+    def _format(self, sql: sqlite3.Connection) -> int:
+        """0 for an empty file."""
         application, version, changes = (
             sql.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("application_id", "user_version", "schema_version")
         )
         # SQLite takes a file of one byte for an empty one.
         if not (application or changes or (self.path and self.path.stat().st_size == 1)):
-            return False
+            return 0
         if application != APPLICATION_ID:
             raise LibraryError(f"{self}: this is not a kowairo speaker library")
-        if version != FORMAT_VERSION:
+        if not 0 < version <= FORMAT_VERSION:
             raise LibraryError(
-                f"{self}: this library has format {version}, and this kowairo reads format "
+                f"{self}: this library has format {version}, and this kowairo reads formats 1 to "
                 f"{FORMAT_VERSION}. Upgrade kowairo."
             )
-        return True
+        return version
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

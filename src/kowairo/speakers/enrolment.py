@@ -7,27 +7,33 @@ from kowairo.features.speech import FRAME_RATE
 from kowairo.progress import Progress
 from kowairo.speakers.advice import Adviser
 from kowairo.speakers.database import ConflictError
+from kowairo.speakers.embedding import voice_model
+from kowairo.speakers.encoder import Encoder
 from kowairo.speakers.learning import LEAST_SECONDS, Learned, frames_by_band, learn
 from kowairo.speakers.recipe import Recipe
 from kowairo.speakers.results import Enrolment, Speaker
 from kowairo.speakers.staging import stage_clips
-from kowairo.speakers.store import Change, Clip, Store, Voice
+from kowairo.speakers.store import ENCODED, Change, Clip, Store, Voice
 from kowairo.threads import in_waves, serial_blas, thread_count
 
 _ATTEMPTS = 5
 
 
 def enroll(
-    store: Store, recipe: Recipe, utterances: Sequence[Utterance], progress: Progress
+    store: Store,
+    recipe: Recipe,
+    encoder: Encoder | None,
+    utterances: Sequence[Utterance],
+    progress: Progress,
 ) -> Enrolment:
     """No lock is held while it works. If another writer gets in first, it redoes what it must."""
     with serial_blas():
         for _ in range(_ATTEMPTS - 1):
             try:
-                return _attempt(store, recipe, utterances, progress)
+                return _attempt(store, recipe, encoder, utterances, progress)
             except ConflictError:
                 continue
-        return _attempt(store, recipe, utterances, progress)
+        return _attempt(store, recipe, encoder, utterances, progress)
 
 
 def speaker_of(voice: Voice, recipe: Recipe) -> Speaker:
@@ -37,10 +43,14 @@ def speaker_of(voice: Voice, recipe: Recipe) -> Speaker:
 
 
 def _attempt(
-    store: Store, recipe: Recipe, utterances: Sequence[Utterance], progress: Progress
+    store: Store,
+    recipe: Recipe,
+    encoder: Encoder | None,
+    utterances: Sequence[Utterance],
+    progress: Progress,
 ) -> Enrolment:
     report = Enrolment()
-    staged = stage_clips(store, recipe, utterances, report, progress)
+    staged = stage_clips(store, recipe, encoder, utterances, report, progress)
     old = {speaker: store.clips_of(speaker) for speaker in staged}
 
     def work(speaker: str) -> tuple[Voice, dict[int, Learned]]:
@@ -58,7 +68,10 @@ def _attempt(
             continue
         sketch, notes = adviser.review(voice, bands, staged[speaker])
         report.notes.extend(notes)
-        key = store.stage_voice(voice, sketch, {i: band.model for i, band in bands.items()})
+        models = {i: band.model for i, band in bands.items()}
+        if encoder:
+            models[ENCODED] = voice_model(store.embeddings(old[speaker] + staged[speaker]))
+        key = store.stage_voice(voice, sketch, models)
         changes.append(Change(key, speaker, *([c.id for c in s[speaker]] for s in (old, staged))))
 
     if changes and store.setting("refinement"):

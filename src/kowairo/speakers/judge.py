@@ -1,7 +1,7 @@
 """From evidence to an answer: a name or unknown, accepted or not."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,27 @@ from kowairo.arrays import Array
 from kowairo.corpus import Utterance
 from kowairo.errors import UsageError
 from kowairo.speakers.calibration import Calibration
+from kowairo.speakers.fusion import fused
 from kowairo.speakers.results import Candidate, Identification, Verification
 from kowairo.speakers.scoring import Evidence, Scorer
 
 STRANGERS = 0.05
+_SURE_SHARE = 0.2  # of the strangers that may be named: so many may be, without the encoder
+
+
+class Ruling(NamedTuple):
+    """Evidence, with the calibration that goes with it."""
+
+    evidence: Evidence
+    calibration: Calibration
+
+    @property
+    def scores(self) -> Array:
+        return self.calibration.scores(self.evidence)
+
+    @property
+    def claims(self) -> Array:
+        return self.calibration.claims(self.evidence)
 
 
 @dataclass(frozen=True)
@@ -20,7 +37,7 @@ class Judge:
     """A library's voices, and the share of `strangers` that may be taken for one of them."""
 
     scorer: Scorer
-    calibration: Calibration
+    limits: dict[str, list[float]]  # the library's own, if it has been calibrated
     strangers: float = STRANGERS
 
     def __post_init__(self) -> None:
@@ -29,30 +46,60 @@ class Judge:
                 f"The share of strangers must be between 0 and 1, as in 0.05, not {self.strangers}."
             )
 
-    def passes(self, score: float | Array) -> Any:
-        return score >= 1 - self.strangers
+    @property
+    def pass_mark(self) -> float:
+        return 1 - self.strangers
+
+    def ruling(self, evidence: Evidence) -> Ruling:
+        """By the mixtures and the encoder, if there is one."""
+        if evidence.levels is None:
+            return Ruling(
+                evidence, Calibration.of(self.scorer.recipe.settings["name"], self.limits)
+            )
+        return Ruling(fused(evidence), Calibration.of("fusion", self.limits))
+
+    def naming(self, evidence: Evidence) -> Ruling:
+        """The same, but by the mixtures alone where they are sure."""
+        if evidence.levels is None or not self.is_sure(evidence):
+            return self.ruling(evidence)
+        return self.parts(evidence)["mixtures"]
+
+    def parts(self, evidence: Evidence) -> dict[str, Ruling]:
+        """What each would say alone, in a library that has an encoder."""
+        return {
+            "mixtures": Ruling(evidence, Calibration.of("default")),
+            "encoder": Ruling(fused(evidence, alone=True), Calibration.of("encoder")),
+        }
+
+    def is_sure(self, evidence: Evidence) -> bool:
+        """Whether the mixtures leave so little doubt of a name that the encoder need not run."""
+        score = Calibration.of("default").scores(evidence)[evidence.best]
+        return not self.limits and score > 1 - _SURE_SHARE * self.strangers
+
+    def verdict(self, evidence: Evidence) -> tuple[str | None, float]:
+        """The name, or None for a voice that is unknown, and the score."""
+        (best,) = self._candidates(evidence, 1)
+        return best.speaker if best.score >= self.pass_mark else None, best.score
 
     def identify(
         self, utterance: Utterance, evidence: Evidence | str, *, closed_set: bool, top: int
     ) -> Identification:
         if isinstance(evidence, str):
             return Identification(**_place(utterance), error=evidence)
-        order = np.argsort(-evidence.merits, kind="stable")[:top]
-        scores = np.minimum.accumulate(self.calibration.scores(evidence)[order]).tolist()
-        names = [self.scorer.speakers[i] for i in order]
+        best, *_ = candidates = self._candidates(evidence, top)
         return Identification(
             **_place(utterance),
-            speaker=names[0] if closed_set or self.passes(scores[0]) else None,
-            score=scores[0],
-            candidates=list(map(Candidate, names, scores)),
+            speaker=best.speaker if closed_set or best.score >= self.pass_mark else None,
+            score=best.score,
+            candidates=candidates,
             seconds=evidence.seconds,
         )
 
     def verify(self, utterance: Utterance, evidence: Evidence | str, name: str) -> Verification:
         if isinstance(evidence, str):
             return Verification(**_place(utterance), error=evidence)
-        score = float(self.calibration.claims(evidence)[self.scorer.speakers.index(name)])
-        speaker = name if self.passes(score) else None
+        score = float(self.ruling(evidence).claims[self.scorer.speakers.index(name)])
+        speaker = name if score >= self.pass_mark else None
         return Verification(
             **_place(utterance),
             speaker=speaker,
@@ -60,6 +107,12 @@ class Judge:
             score=score,
             seconds=evidence.seconds,
         )
+
+    def _candidates(self, evidence: Evidence, top: int) -> list[Candidate]:
+        ruling = self.naming(evidence)
+        order = np.argsort(-ruling.evidence.merits, kind="stable")[:top]
+        scores = np.minimum.accumulate(ruling.scores[order]).tolist()
+        return list(map(Candidate, [self.scorer.speakers[i] for i in order], scores))
 
 
 def _place(utterance: Utterance) -> dict[str, Any]:

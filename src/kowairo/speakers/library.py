@@ -2,17 +2,19 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Self, TypeVar
 
+from kowairo.arrays import Array
 from kowairo.corpus import Source, Utterance, read_source
+from kowairo.corpus.rttm import with_rttm
 from kowairo.errors import AudioError, LibraryError, UsageError
 from kowairo.mixture.mce import MCE, Outcome
 from kowairo.progress import Progress, silent
 from kowairo.speakers import enrolment
 from kowairo.speakers.calibration import Calibration
+from kowairo.speakers.encoder import Encoder
 from kowairo.speakers.judge import STRANGERS, Judge
 from kowairo.speakers.names import clean_name, labelled
 from kowairo.speakers.recipe import Recipe
@@ -37,17 +39,27 @@ class SpeakerLibrary:
     recipe
         "default", "paper" or a `PaperRecipe`, for a new library. An existing one keeps its own,
         and refuses another.
+    encoder
+        A pretrained encoder to fuse with the mixtures, for a new library: the path of an ONNX
+        file, or an `Encoder`. For an existing library, it is where its own encoder now is.
     """
 
     def __init__(
-        self, path: str | PathLike[str] | None = None, recipe: str | Recipe | None = None
+        self,
+        path: str | PathLike[str] | None = None,
+        recipe: str | Recipe | None = None,
+        *,
+        encoder: Encoder | str | PathLike[str] | None = None,
     ) -> None:
+        self._given, self._encoder = Encoder.of(encoder), None
         self._store = Store(None if path is None else Path(path))
         self._wanted = recipe
         self._recipe: Recipe | None = None
         self._scorer: tuple[object, Scorer] | None = None
         try:
-            self.recipe  # noqa: B018  (what cannot be used is refused now)
+            if self.recipe.settings["name"] == "paper" and self._given:
+                raise UsageError("An encoder goes with the default recipe, not with the paper's.")
+            self._encoder = self._given and self.encoder  # what cannot be used is refused now
         except BaseException:
             self.close()
             raise
@@ -79,6 +91,28 @@ class SpeakerLibrary:
         self._recipe = own
         return own
 
+    @property
+    def encoder(self) -> Encoder | None:
+        if not self._store.exists():
+            return self._given
+        if (own := self._store.setting("encoder")) is None:
+            if self._given:
+                raise LibraryError(
+                    f"{self._store}: it was made without an encoder, and keeps no audio to give "
+                    "one. Enrol the recordings into a new library."
+                )
+        elif self._encoder is None or self._encoder.sha256 != own["sha256"]:
+            self._encoder = Encoder.recorded(
+                own, self._store.path or Path("the library"), self._given
+            )
+        return self._encoder
+
+    def record_encoder(self) -> None:
+        """Note in the file where its encoder was found, so that it need not be given again."""
+        if (encoder := self.encoder) is None:
+            raise LibraryError(f"{self._existing()}: it has no encoder")
+        self._existing().put_setting("encoder", encoder.settings)
+
     def enroll(self, name: str, source: Source, *, sample_rate: int | None = None) -> Speaker:
         """Learn a voice, or more of it. Clips that cannot be used, and advice, are warnings.
 
@@ -98,14 +132,24 @@ class SpeakerLibrary:
         source: Source,
         *,
         speaker: str | None = None,
+        rttm: str | PathLike[str] | None = None,
         sample_rate: int | None = None,
         progress: Progress = silent,
     ) -> Enrolment:
-        """Learn the voices of a source that names its speakers, or all of it as one `speaker`."""
-        utterances = labelled(read_source(source, sample_rate=sample_rate), speaker)
+        """Learn the voices of a source that names its speakers, or all of it as one `speaker`.
+
+        An `rttm` file may say who speaks when. Speech that overlaps another's is then left out.
+        """
+        utterances = read_source(source, sample_rate=sample_rate)
+        if rttm is not None and speaker is not None:
+            raise UsageError("Give either an RTTM file or a speaker, not both.")
+        utterances = labelled(with_rttm(utterances, Path(rttm)) if rttm else utterances, speaker)
         if not self._store.exists():
-            self._store.create(self.recipe.settings, self.recipe.arrays)
-        return enrolment.enroll(self._store, self.recipe, utterances, progress)
+            encoded = {"encoder": self._given.settings} if self._given else {}
+            self._store.create({"recipe": self.recipe.settings} | encoded, self.recipe.arrays)
+        if self._given:
+            self.record_encoder()
+        return enrolment.enroll(self._store, self.recipe, self.encoder, utterances, progress)
 
     def identify(
         self,
@@ -144,7 +188,8 @@ class SpeakerLibrary:
         judge = self.judge(strangers)
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
-        weighed = judge.scorer.weigh(read_source(source, sample_rate=sample_rate), progress)
+        utterances = read_source(source, sample_rate=sample_rate)
+        weighed = judge.scorer.weigh(utterances, progress, judge.is_sure)
         return (judge.identify(*pair, closed_set=closed_set, top=top) for pair in weighed)
 
     def verify(
@@ -210,11 +255,11 @@ class SpeakerLibrary:
         if strangers is None:
             self._existing().put_setting("calibration", None)
             return 0
-        weighed = self.judge().scorer.weigh(
-            read_source(strangers, sample_rate=sample_rate), progress
-        )
-        clips = (evidence for _, evidence in weighed if not isinstance(evidence, str))
-        count, limits = Calibration.of(self.recipe).limits_for(clips)
+        judge = self.judge()
+        weighed = judge.scorer.weigh(read_source(strangers, sample_rate=sample_rate), progress)
+        clips = (judge.ruling(e).evidence for _, e in weighed if not isinstance(e, str))
+        usual = Calibration.of("fusion" if self.encoder else self.recipe.settings["name"])
+        count, limits = usual.limits_for(clips)
         self._store.put_setting("calibration", limits)
         return count
 
@@ -222,9 +267,15 @@ class SpeakerLibrary:
         """The library's voices as they are now, and its rule for naming them."""
         version = self._existing().version()
         if self._scorer is None or self._scorer[0] != version:
-            self._scorer = version, Scorer(self._store, self.recipe)
-        own = self._store.setting("calibration") or {}
-        return Judge(self._scorer[1], replace(Calibration.of(self.recipe), **own), strangers)
+            self._scorer = version, Scorer(self._store, self.recipe, self.encoder)
+        return Judge(self._scorer[1], self._store.setting("calibration") or {}, strangers)
+
+    def adaptation(self, name: str, model: str) -> Array | None:
+        """The statistics that are kept of a speaker, for the acoustic model of this digest."""
+        return self._existing().adaptation(name, model)
+
+    def add_adaptation(self, name: str, model: str, statistics: Array) -> None:
+        self._existing().add_adaptation(name, model, statistics)
 
     def _existing(self) -> Store:
         if not self._store.exists():

@@ -15,11 +15,14 @@ import numpy as np
 from kowairo.arrays import Array
 from kowairo.corpus import Utterance, hear
 from kowairo.progress import Progress
+from kowairo.speakers.embedding import Embedded, decoys_of, embed, windows_of
+from kowairo.speakers.encoder import Encoder
 from kowairo.speakers.recipe import NO_SPEECH, Features, Recipe
 from kowairo.speakers.results import Enrolment
-from kowairo.speakers.store import Clip, Store
+from kowairo.speakers.store import Clip, Staged, Store
 
 _SECONDS_BETWEEN_WRITES = 1.0
+_MOST_WAITING = 32  # pieces to encode
 _CLIPPED_SHARE = 0.005
 
 
@@ -33,9 +36,36 @@ class _Draft:
     clipped: float = 0.0
 
 
+class _Writer:
+    """Encodes and writes pieces in batches."""
+
+    def __init__(self, store: Store, encoder: Encoder | None) -> None:
+        self._store, self.encoder, self._written = store, encoder, time.monotonic()
+        self._waiting, self._decoyed = list[tuple[Staged, list[Array]]](), set[str]()
+
+    def add(self, piece: Staged, windows: list[Array]) -> None:
+        self._waiting.append((piece, windows))
+        full = self.encoder is not None and len(self._waiting) >= _MOST_WAITING
+        if full or time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
+            self.flush()
+
+    def flush(self) -> None:
+        pieces = [piece for piece, _ in self._waiting]
+        spoken = {i: windows for i, (_, windows) in enumerate(self._waiting) if windows}
+        if self.encoder:
+            for i, own in zip(spoken, embed(self.encoder, list(spoken.values())), strict=True):
+                first = pieces[i].clip.speaker not in self._decoyed
+                self._decoyed.add(pieces[i].clip.speaker)
+                decoys = decoys_of(self.encoder, spoken[i][0]) if first else own[:0]
+                pieces[i] = pieces[i]._replace(embedded=Embedded(own, decoys))
+        self._store.stage_pieces(pieces)
+        self._waiting, self._written = [], time.monotonic()
+
+
 def stage_clips(
     store: Store,
     recipe: Recipe,
+    encoder: Encoder | None,
     utterances: Sequence[Utterance],
     report: Enrolment,
     progress: Progress,
@@ -58,7 +88,8 @@ def stage_clips(
 
     indices = list(unheard)
     drafts = {n: _Draft(clip) for n, clip in enumerate(unheard.values())}
-    for n, clip in _hear(store, recipe, [utterances[i] for i in indices], drafts, report, progress):
+    writer, fresh = _Writer(store, encoder), [utterances[i] for i in indices]
+    for n, clip in _hear(writer, recipe, fresh, drafts, report, progress):
         clips[indices[n]] = clip
 
     new: dict[str, list[Clip]] = {str(utterance.speaker): [] for utterance in utterances}
@@ -84,16 +115,16 @@ def stage_clips(
 
 
 def _hear(
-    store: Store,
+    writer: _Writer,
     recipe: Recipe,
     utterances: Sequence[Utterance],
     drafts: dict[int, _Draft],
     report: Enrolment,
     progress: Progress,
 ) -> list[tuple[int, Clip]]:
-    heard, waiting, written = [], list[tuple[Clip, int, Features | None]](), time.monotonic()
-    for piece, result in hear(utterances, recipe.rate, partial(_examine, recipe), progress):
-        features, digest, clipped = result or (None, b"", 0.0)
+    heard, examine = [], partial(_examine, recipe, writer.encoder is not None)
+    for piece, result in hear(utterances, recipe.rate, examine, progress):
+        features, windows, digest, clipped = result or (None, [], b"", 0.0)
         draft = drafts[piece.index]
         draft.digest.update(digest)
         draft.clipped = max(draft.clipped, clipped)
@@ -109,12 +140,9 @@ def _hear(
                     "Record at a lower level if you can."
                 )
         if features or piece.last:
-            waiting.append((draft.clip, draft.pieces, features))
+            writer.add(Staged(draft.clip, draft.pieces, features), windows)
             draft.pieces += 1
-        if time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
-            store.stage_pieces(waiting)
-            waiting, written = [], time.monotonic()
-    store.stage_pieces(waiting)
+    writer.flush()
     return heard
 
 
@@ -131,11 +159,14 @@ def _origin(utterance: Utterance) -> bytes | None:
     return hashlib.sha256(repr((*marks, *span)).encode()).digest()
 
 
-def _examine(recipe: Recipe, samples: Array) -> tuple[Features | None, bytes, float]:
-    """The features, a digest of the samples, and the share of them that are clipped."""
+def _examine(
+    recipe: Recipe, encoded: bool, samples: Array
+) -> tuple[Features | None, list[Array], bytes, float]:
+    """The features, any windows to encode, a digest of the samples, and their clipped share."""
     features, sizes = recipe.analyse(samples), np.abs(samples)
     clipped = np.count_nonzero(sizes > 0.98 * min(sizes.max(), 1)) / len(sizes) if features else 0
-    return features, hashlib.sha256(samples.data).digest(), clipped
+    windows = windows_of(samples, features) if features and encoded else []
+    return features, windows, hashlib.sha256(samples.data).digest(), clipped
 
 
 def _duplicate(utterance: Utterance, twin: Clip) -> str:

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 from kowairo.arrays import Array
 from kowairo.errors import LibraryError
 from kowairo.speakers.database import ConflictError, Database, from_blob, to_blob
+from kowairo.speakers.embedding import Embedded
 from kowairo.speakers.recipe import Features
+
+ENCODED = -1  # the band that a voice's embeddings are filed under
 
 
 class Clip(NamedTuple):
@@ -37,6 +40,13 @@ class Voice:
         return self.expected.count(None)
 
 
+class Staged(NamedTuple):
+    clip: Clip
+    position: int
+    features: Features | None
+    embedded: Embedded | None = None
+
+
 class Change(NamedTuple):
     """A staged voice, and the clips that it was trained on."""
 
@@ -61,11 +71,12 @@ class Store(Database):
         with self.reading() as sql:
             return {name: from_blob(blob) for name, blob in sql.execute("SELECT * FROM arrays")}
 
-    def create(self, recipe: dict[str, Any], arrays: Mapping[str, Array]) -> None:
-        """Record the recipe, unless another process has just done so."""
+    def create(self, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        """Record the recipe and any encoder, unless another process has just done so."""
         with self.writing() as sql:
             if self.setting("recipe") is None:
-                self.put_setting("recipe", recipe)
+                for name, value in settings.items():
+                    self.put_setting(name, value)
                 rows = [(name, to_blob(array)) for name, array in arrays.items()]
                 sql.executemany("INSERT INTO arrays VALUES (?, ?)", rows)
 
@@ -97,10 +108,16 @@ class Store(Database):
                 piece = Features(from_blob(row[0]), *row[1:])
             yield piece
 
-    def stage_pieces(self, pieces: Iterable[tuple[Clip, int, Features | None]]) -> None:
+    def embeddings(self, clips: Iterable[Clip]) -> list[Embedded]:
+        query = "SELECT windows, decoys FROM embeddings WHERE clip = ? ORDER BY position"
+        with self.reading() as sql:
+            rows = (row for clip in clips for row in sql.execute(query, (clip.id,)))
+            return [Embedded(*map(from_blob, row)) for row in rows]
+
+    def stage_pieces(self, pieces: Iterable[Staged]) -> None:
         """Add pieces at their positions, and bring their clips up to date."""
         with self.writing() as sql:
-            for clip, position, piece in pieces:
+            for clip, position, piece, embedded in pieces:
                 if position == 0:
                     sql.execute("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?)", clip)
                 elif clip.hash is not None:
@@ -108,6 +125,9 @@ class Store(Database):
                 if piece is not None:
                     row = clip.id, position, piece.frames, piece.band, to_blob(piece.values)
                     sql.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?)", row)
+                if embedded is not None:
+                    blobs = clip.id, position, *map(to_blob, embedded)
+                    sql.execute("INSERT INTO embeddings VALUES (?, ?, ?, ?)", blobs)
 
     # Voices
 
@@ -181,7 +201,8 @@ class Store(Database):
             for speaker in speakers:
                 if not sql.execute("DELETE FROM clips WHERE speaker = ?", (speaker,)).rowcount:
                     raise self.missing(speaker)
-                sql.execute("DELETE FROM voices WHERE speaker = ?", (speaker,))
+                for table in "voices", "adaptations":
+                    sql.execute(f"DELETE FROM {table} WHERE speaker = ?", (speaker,))
             self._drop_refinement(sql)
         self.compact()
 
@@ -193,9 +214,25 @@ class Store(Database):
                 return
             if self.clips_of(new):
                 raise LibraryError(f"{self}: there is a speaker named {new} already")
-            for table in "clips", "voices":
+            for table in "clips", "voices", "adaptations":
                 sql.execute(f"DELETE FROM {table} WHERE speaker = ?", (new,))
                 sql.execute(f"UPDATE {table} SET speaker = ? WHERE speaker = ?", (new, old))
+
+    # What a recogniser has learned of each speaker: statistics that add up
+
+    def adaptation(self, speaker: str, model: str) -> Array | None:
+        query = "SELECT statistics FROM adaptations WHERE speaker = ? AND model = ?"
+        with self.reading() as sql:
+            row = sql.execute(query, (speaker, model)).fetchone() if self.format() > 1 else None
+            return row and from_blob(row[0])
+
+    def add_adaptation(self, speaker: str, model: str, statistics: Array) -> None:
+        """Nothing is kept of a speaker who has been removed meanwhile."""
+        with self.writing() as sql:
+            if self.clips_of(speaker):
+                old = self.adaptation(speaker, model)
+                total = to_blob(statistics if old is None else old + statistics)
+                sql.execute("REPLACE INTO adaptations VALUES (?, ?, ?)", (speaker, model, total))
 
     def missing(self, speaker: str) -> LibraryError:
         close = get_close_matches(speaker, [voice.speaker for voice in self.voices()], n=1)

@@ -1,6 +1,8 @@
-"""Speech to text with PocketSphinx, and adapting its model from recordings."""
+"""Speech to text with PocketSphinx, and adapting its model: from recordings, or as it goes."""
 
 from kowairo.transcription.recogniser import Recogniser, Word
-from kowairo.transcription.transcribing import Segment, transcribe
+from kowairo.transcription.segments import Segment
+from kowairo.transcription.streaming import Stream
+from kowairo.transcription.transcribing import transcribe
 
-__all__ = ["Recogniser", "Segment", "Word", "transcribe"]
+__all__ = ["Recogniser", "Segment", "Stream", "Word", "transcribe"]

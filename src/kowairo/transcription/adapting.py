@@ -20,8 +20,8 @@ from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
 from kowairo.outputs import replacing
 from kowairo.progress import Progress, silent
-from kowairo.transcription.recogniser import Recogniser
-from kowairo.transcription.transcribing import File, as_path, segments
+from kowairo.transcription.decoding import segments
+from kowairo.transcription.recogniser import File, Recogniser
 
 _TRUSTED = 0.6  # the confidence from which a recognised word is learned from
 _LEAST_TRUSTED_SHARE = 0.55  # less its standard error. Where most words are wrong, it is under 0.5
@@ -82,7 +82,7 @@ def adapt(
     lexicon, method, report = stored.lexicon(as_path(dictionary)), method or Method(), Adaptation()
     utterances = of_speaker(read_source(source, features=True), speaker)[: _checked(limit)]
     if unsupervised:
-        recogniser = Recogniser.of(*map(as_path, (model, grammar, lm, dictionary)))
+        recogniser = Recogniser.of(model, grammar, lm, dictionary)
         scripts = _recognised(utterances, recogniser, lexicon, report, progress)
         method = replace(method, stages=method.stages or ["mllr"])
     elif grammar or lm:
@@ -102,6 +102,10 @@ def adapt(
     with replacing(out) as draft:
         stored.write(adapted, draft)
     return report
+
+
+def as_path(file: File) -> Path | None:
+    return None if file is None else Path(file)
 
 
 def of_speaker(utterances: list[Utterance], speaker: str | None) -> list[Utterance]:

@@ -1,12 +1,11 @@
 """The stock decoder, set up as it should be."""
 
-import os
 import re
 import tempfile
 from dataclasses import dataclass
-from functools import lru_cache
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from pocketsphinx import Decoder
 
@@ -17,6 +16,9 @@ from kowairo.arrays import Array
 from kowairo.corpus.text import read_text
 from kowairo.errors import ModelError, UsageError
 
+File: TypeAlias = str | PathLike[str] | None
+
+_MOST_LOADED = 6  # decoders, of about 100 MB each
 _FILLER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|\(NULL\)")
 
 
@@ -41,21 +43,21 @@ class Recogniser:
     @classmethod
     def of(
         cls,
-        model: Path | None = None,
-        grammar: Path | None = None,
-        lm: Path | None = None,
-        dictionary: Path | None = None,
+        model: File = None,
+        grammar: File = None,
+        lm: File = None,
+        dictionary: File = None,
     ) -> "Recogniser":
         """Checks the files, since the decoder would crash on some faults and ignore others."""
         if grammar and lm:
             raise UsageError("Give a grammar or a language model, not both.")
-        model = model or default_folder()
+        model = Path(model or default_folder())
         if not model.is_dir() or (model / "hmmdefs").exists():
             raise ModelError(f"{model}: this is not the folder of a Sphinx model")
         stored = SphinxModel(model)
         if dictionary:
-            Lexicon(stored.model.topology).read(dictionary)
-        given = [path and path.absolute() for path in (grammar, lm, dictionary)]
+            Lexicon(stored.model.topology).read(Path(dictionary))
+        given = [Path(path).absolute() if path else None for path in (grammar, lm, dictionary)]
         for path in filter(None, given):
             if not path.is_file():
                 raise ModelError(f"{path}: there is no such file")
@@ -63,10 +65,14 @@ class Recogniser:
         return cls(model.absolute(), stored.front_end.rate, given[0], given[1], given[2], stamp)
 
     def load(self) -> Any:
-        return _decoder(self, os.getpid())
+        """Its decoder. A process keeps the few that it has used last."""
+        _loaded[self] = _loaded.pop(self, None) or _decoder(self)
+        if len(_loaded) > _MOST_LOADED:
+            unload(next(iter(_loaded)))
+        return _loaded[self]
 
-    def recognise(self, samples: Array) -> list[Word]:
-        """One utterance. The result does not depend on those before it."""
+    def recognise(self, samples: Array, start: float = 0.0) -> list[Word]:
+        """One utterance, which begins at `start` seconds. The result owes nothing to the last."""
         decoder = self.load()
         decoder.reinit_feat()
         decoder.start_utt()
@@ -76,8 +82,8 @@ class Recogniser:
         return [
             Word(
                 re.sub(r"\(\d+\)$", "", s.word),
-                s.start_frame * step,
-                (s.end_frame + 1) * step,
+                start + s.start_frame * step,
+                start + (s.end_frame + 1) * step,
                 min(s.prob, 1),
             )
             for s in (decoder.seg() if decoder.hyp() else ())
@@ -85,9 +91,16 @@ class Recogniser:
         ]
 
 
-@lru_cache(1)
-def _decoder(recogniser: Recogniser, process: int) -> Any:
-    options: dict[str, Any] = {"hmm": str(recogniser.model), "loglevel": "FATAL"}
+_loaded: dict[Recogniser, Any] = {}
+
+
+def unload(recogniser: Recogniser) -> None:
+    _loaded.pop(recogniser, None)
+
+
+def _decoder(recogniser: Recogniser) -> Any:
+    # A file that is mapped could not be replaced or removed on every system.
+    options: dict[str, Any] = {"hmm": str(recogniser.model), "loglevel": "FATAL", "mmap": False}
     if recogniser.grammar:
         # With a grammar, the lattice's best path often comes out empty.
         options |= {"lm": None, "bestpath": False}

@@ -1,132 +1,156 @@
-"""Recordings to text with times, cut at pauses and decoded on all the cores."""
+"""`transcribe`: recordings to text, with times and speakers."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import pairwise
-from os import PathLike
-from pathlib import Path
-from typing import TypeAlias
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from kowairo.arrays import Array
-from kowairo.corpus import Piece, Source, Utterance, read_source, stream
-from kowairo.corpus.hearing import reported
-from kowairo.corpus.subtitles import Cue
-from kowairo.features.speech import FRAME_RATE, detect_speech
+from kowairo.corpus import Source, Utterance, read_source, stream
+from kowairo.errors import UsageError
 from kowairo.progress import Progress, silent
-from kowairo.transcription.recogniser import Recogniser, Word
-from kowairo.workers import spread
+from kowairo.speakers import SpeakerLibrary
+from kowairo.speakers.judge import STRANGERS, Judge
+from kowairo.speakers.tracking.blocks import RATE
+from kowairo.speakers.tracking.phrasing import phrases
+from kowairo.speakers.tracking.recordings import tracks, tracks_together
+from kowairo.transcription.decoding import Decoded, gathered, segments
+from kowairo.transcription.online import Loop
+from kowairo.transcription.recogniser import File, Recogniser, Word
+from kowairo.transcription.segments import Segment
 
-File: TypeAlias = str | PathLike[str] | None
-
-_WHOLE_SECONDS = 20  # a shorter recording is one utterance
-_PAUSE_FRAMES = 50
-_SHORTEST_FRAMES = 400
-_CUE_LETTERS = 70
-
-
-@dataclass(frozen=True)
-class Segment:
-    """What was said between two pauses. Times are seconds into the recording."""
-
-    id: str
-    start: float = 0.0
-    end: float = 0.0
-    speaker: str | None = None  # as the source gives it
-    words: list[Word] = field(default_factory=list)
-    error: str | None = None
-
-    @property
-    def text(self) -> str:
-        return " ".join(word.text for word in self.words)
-
-    def cues(self) -> Iterator[Cue]:
-        """Parts that are short enough to read as subtitles."""
-        line: list[Word] = []
-        for word, after in zip(self.words, [*self.words[1:], None], strict=False):
-            line.append(word)
-            text = " ".join(word.text for word in line)
-            if (
-                after is None
-                or after.start - word.end > 0.4
-                or len(text) + len(after.text) > _CUE_LETTERS
-            ):
-                yield Cue(line[0].start, word.end, text)
-                line = []
-
-
-def as_path(file: File) -> Path | None:
-    return None if file is None else Path(file)
+if TYPE_CHECKING:
+    from kowairo.transcription.learning import Tutor
 
 
 def transcribe(
     source: Source,
     model: File = None,
     *,
+    library: SpeakerLibrary | None = None,
+    adapt: bool = False,
+    two_pass: bool = False,
+    remember: bool = False,
+    classes: int | str = "mdl",
+    strangers: float = STRANGERS,
     grammar: File = None,
     lm: File = None,
     dictionary: File = None,
     sample_rate: int | None = None,
     progress: Progress = silent,
-) -> Iterator[Segment]:
+) -> Generator[Segment, None, None]:
     """One segment for a short clip, several for a long one, or one with an `error`.
 
     Parameters
     ----------
     model
         A Sphinx model's folder, such as `adapt` writes. The default is PocketSphinx's English.
+    library, strangers
+        Name the speakers, as `track` does.
+    adapt
+        Follow the speakers, and adapt the model to each as they go, from past audio alone.
+    two_pass
+        Adapt to each speaker on all of the source, and then decode it again.
+    remember
+        Keep what is learned of named speakers in the library. Later adaptation starts from it.
+    classes
+        The number of MLLR classes, or "mdl".
     grammar, lm, dictionary
         A JSGF grammar, a language model and a dictionary, in the place of the English ones.
     """
     utterances = read_source(source, sample_rate=sample_rate)
-    recogniser = Recogniser.of(*map(as_path, (model, grammar, lm, dictionary)))
+    live = any(utterance.is_live for utterance in utterances)
+    if live and two_pass:
+        raise UsageError("A live stream cannot be heard twice, so it cannot have two passes.")
+    recogniser = Recogniser.of(model, grammar, lm, dictionary)
     recogniser.load()
-    return (segment for _, segment in segments(utterances, recogniser, progress))
+    judge = library.judge(strangers) if library else None
+    tutoring = tutor_for(recogniser, adapt or two_pass, classes, library, remember)
+
+    def run() -> Generator[Segment, None, None]:
+        with tutoring as tutor:
+            if tutor and two_pass:
+                found = _two_passes(utterances, recogniser, judge, tutor, progress)
+            elif tutor or (live and library):
+                loop = Loop(recogniser, tutor, judge)
+                found = gathered(utterances, _online(utterances, loop), progress)
+            elif judge:
+                found = _with_speakers(utterances, recogniser, judge, progress)
+            else:
+                found = segments(utterances, recogniser, progress)
+            yield from (segment for _, segment in found)
+
+    return run()
 
 
-def segments(
-    utterances: Sequence[Utterance], recogniser: Recogniser, progress: Progress
+def tutor_for(
+    recogniser: Recogniser | None,
+    adapt: bool,
+    classes: int | str,
+    library: SpeakerLibrary | None,
+    remember: bool,
+) -> AbstractContextManager["Tutor | None"]:
+    """What is to be remembered is kept when the block ends, also if it is interrupted."""
+    if remember and not (adapt and library):
+        raise UsageError("Remembering speakers needs a library, and adaptation to them.")
+    if not adapt or recogniser is None:
+        return nullcontext()
+    from kowairo.transcription.learning import Tutor  # loads Numba
+
+    tutor = Tutor(recogniser, classes, library)
+    if remember:
+        tutor.callback(tutor.remember)
+    return tutor
+
+
+def _online(utterances: Sequence[Utterance], loop: Loop) -> Iterator[Decoded]:
+    for piece in phrases(utterances, RATE):
+        yield piece, loop.hear(piece.samples, piece.start, utterances[piece.index].speaker)
+
+
+def _with_speakers(
+    utterances: Sequence[Utterance], recogniser: Recogniser, judge: Judge | None, progress: Progress
 ) -> Iterator[tuple[int, Segment]]:
-    """Each with the index of its utterance."""
-    heard: set[int] = set()
-    decoded = spread(partial(_decoded, recogniser), stream(utterances, recogniser.rate))
-    for piece, parts in reported(decoded, len(utterances), progress, "Transcribing"):
-        utterance = utterances[piece.index]
-        for start, end, words in parts:
-            heard.add(piece.index)
-            yield piece.index, Segment(utterance.id, start, end, utterance.speaker, words)
-        if piece.error or (piece.last and piece.index not in heard):
-            yield piece.index, Segment(utterance.id, error=piece.error or "no speech")
+    """By a library's names; else as the source gives them; else by labels for the whole source."""
+    if judge:
+        turns = dict(tracks(utterances, judge, judge.scorer.encoder, None, progress))
+    elif all(utterance.speaker for utterance in utterances):
+        turns = {}
+    else:
+        turns = tracks_together(utterances, progress)
+    for index, segment in segments(utterances, recogniser, progress):
+        own = [turn for turn in turns.get(index, ()) if not turn.error]
+        if segment.error or not turns:
+            yield index, segment
+        else:
+            yield from ((index, part) for part in segment.among(own))
 
 
-def _decoded(
-    recogniser: Recogniser, piece: Piece
-) -> Iterator[tuple[Piece, list[tuple[float, float, list[Word]]]]]:
-    rate, parts = recogniser.rate, []
-    for first, last in [] if piece.error else _spans(piece.samples, rate):
-        start = piece.start + first / rate
-        words = recogniser.recognise(piece.samples[first:last])
-        timed = [word._replace(start=start + word.start, end=start + word.end) for word in words]
-        parts.append((start, piece.start + last / rate, timed))
-    yield replace(piece, samples=np.empty(0)), parts
-
-
-def _spans(samples: Array, rate: int) -> list[tuple[int, int]]:
-    """The stretches that hold speech, cut in the middle of pauses."""
-    spoken = np.flatnonzero(detect_speech(samples, rate))
-    if not len(spoken) or len(samples) <= _WHOLE_SECONDS * rate:
-        return [(0, len(samples))] * bool(len(spoken))
-    cuts = [0]
-    for i in np.flatnonzero(np.diff(spoken) > _PAUSE_FRAMES) + 1:
-        if spoken[i] - spoken[cuts[-1]] > _SHORTEST_FRAMES:
-            cuts.append(int(i))
-    step, margin = rate / FRAME_RATE, _PAUSE_FRAMES // 2
-    return [
-        (
-            int(max(spoken[a] - margin, 0) * step),
-            min(int((spoken[b - 1] + margin) * step), len(samples)),
-        )
-        for a, b in pairwise([*cuts, len(spoken)])
+def _two_passes(
+    utterances: Sequence[Utterance],
+    recogniser: Recogniser,
+    judge: Judge | None,
+    tutor: "Tutor",
+    progress: Progress,
+) -> Iterator[tuple[int, Segment]]:
+    first = list(_with_speakers(utterances, recogniser, judge, progress))
+    spoken = [(index, segment) for index, segment in first if segment.words]
+    excerpts = [replace(utterances[i], start=s.start, end=s.end) for i, s in spoken]
+    names = set(judge.scorer.speakers if judge else ())
+    # Beside a library's names, a label holds only within its recording.
+    voices: list[Hashable] = [
+        s.speaker if s.speaker in names or not judge else (i, s.speaker) for i, s in spoken
     ]
+    for done, piece in enumerate(stream(excerpts, recogniser.rate)):
+        progress("Adapting", done, len(excerpts))
+        if not piece.error:
+            tutor.learn(voices[piece.index], piece.samples, spoken[piece.index][1].words)
+    adapted = {
+        voice: tutor.recogniser(voice, str(voice) if voice in names else None, last=True)
+        for voice in voices
+    }
+    again: list[list[Word]] = [[] for _ in spoken]
+    for n, segment in segments(excerpts, recogniser, progress, lambda n: adapted[voices[n]]):
+        again[n] += segment.words
+    rest = iter(again)
+    for index, segment in first:
+        yield index, replace(segment, words=segment.words and (next(rest) or segment.words))

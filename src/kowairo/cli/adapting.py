@@ -1,41 +1,19 @@
-"""The commands that adapt a recogniser, and run it."""
+"""The command that adapts a recogniser."""
 
-import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from kowairo.cli import options as o
 from kowairo.cli.output import Format, write
-from kowairo.cli.terminal import counted, printable, progress_bar, say
-from kowairo.errors import UsageError
+from kowairo.cli.terminal import counted, progress_bar, say
 
 if TYPE_CHECKING:
-    from kowairo.transcription import Segment
     from kowairo.transcription.adapting import Adaptation
 
-_METHOD, _HEARING = "Method", "What the recogniser may hear"
-
-Model = Annotated[
-    Path | None, Option(help="The acoustic model.", show_default="PocketSphinx's English")
-]
-Grammar = Annotated[Path | None, Option(help="A JSGF grammar.", rich_help_panel=_HEARING)]
-Lm = Annotated[Path | None, Option(help="A language model.", rich_help_panel=_HEARING)]
-Speaker = Annotated[str | None, Option(metavar="NAME", help="Use only this speaker's utterances.")]
-Dictionary = Annotated[Path | None, Option("--dict", help="A pronouncing dictionary.")]
-
-
-class TextFormat(StrEnum):
-    table = "table"
-    txt = "txt"
-    jsonl = "jsonl"
-    csv = "csv"
-    srt = "srt"
-    vtt = "vtt"
+_METHOD = "Method"
 
 
 def adapt(
@@ -48,14 +26,14 @@ def adapt(
         ),
     ],
     out: Annotated[Path, Option(metavar="MODEL", help="Where to write the adapted model.")],
-    model: Model = None,
-    dictionary: Dictionary = None,
+    model: o.Model = None,
+    dictionary: o.Dictionary = None,
     transcripts: Annotated[
         Path | None,
         Option(help="A master label file, a Sphinx transcription, or lines of an id and its text."),
     ] = None,
     hmm_list: Annotated[Path | None, Option(help="An HTK model's tiedlist.")] = None,
-    speaker: Speaker = None,
+    speaker: o.Speaker = None,
     limit: Annotated[
         int | None, Option(min=1, metavar="N", help="Use the first N utterances.")
     ] = None,
@@ -82,8 +60,8 @@ def adapt(
             rich_help_panel=_METHOD,
         ),
     ] = False,
-    grammar: Grammar = None,
-    lm: Lm = None,
+    grammar: o.Grammar = None,
+    lm: o.Lm = None,
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
@@ -93,9 +71,8 @@ def adapt(
     from kowairo.corpus import read_source
     from kowairo.transcription import adapting
 
-    count = int(classes) if classes.isdecimal() else classes
     method = Method(
-        count,
+        o.class_count(classes),
         ALPHA if alpha is None else alpha,
         transform,
         None if stages is None else stages.replace(",", " ").split(),
@@ -153,56 +130,3 @@ def tell(report: "Adaptation") -> None:
 
 def _some(names: list[str]) -> str:
     return ", ".join(names[:30]) + f" and {len(names) - 30} more" * (len(names) > 30)
-
-
-def transcribe(
-    sources: o.Sources,
-    model: Model = None,
-    dictionary: Dictionary = None,
-    grammar: Grammar = None,
-    lm: Lm = None,
-    form: Annotated[
-        TextFormat, Option("--format", help="How to print the text.")
-    ] = TextFormat.table,
-    channel: o.Channel = None,
-    run_commands: o.RunCommands = False,
-) -> None:
-    """Turn speech into text with PocketSphinx."""
-    from kowairo import transcription
-    from kowairo.corpus.subtitles import subtitles
-
-    utterances, failed = o.read(sources, channel, run_commands), list[str]()
-    if form in ("srt", "vtt") and len({utterance.recording for utterance in utterances}) > 1:
-        raise UsageError("Subtitles are for one recording at a time.")
-
-    def heard(segments: "Iterable[Segment]") -> "Iterator[Segment]":
-        for segment in segments:
-            if segment.error:
-                failed.append(segment.id)
-                say(f"{segment.id}: {segment.error}")
-            else:
-                yield segment
-
-    with progress_bar() as progress:
-        segments = transcription.transcribe(
-            utterances, model, grammar=grammar, lm=lm, dictionary=dictionary, progress=progress
-        )
-        if form.name in Format.__members__:
-            raise Exit(
-                not write(
-                    map(_record, segments), form, ["id", "start", "end", "speaker", "text", "error"]
-                )
-            )
-        blocks: Iterator[str] = (printable(segment.text) + "\n" for segment in heard(segments))
-        if form != TextFormat.txt:
-            blocks = subtitles((cue for segment in heard(segments) for cue in segment.cues()), form)
-        for block in blocks:
-            sys.stdout.write(block)
-            sys.stdout.flush()
-    raise Exit(bool(failed))
-
-
-def _record(segment: "Segment") -> dict[str, Any]:
-    if segment.error:
-        return {"id": segment.id, "error": segment.error}
-    return {name: getattr(segment, name) for name in ("id", "start", "end", "speaker", "text")}

@@ -1,0 +1,129 @@
+"""The command that says who spoke when."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from kowairo.cli import options as o
+from kowairo.cli.output import write, write_text
+from kowairo.cli.terminal import progress_bar, say
+from kowairo.errors import UsageError
+
+if TYPE_CHECKING:
+    from kowairo.speakers.tracking import Turn
+
+_OUTPUT = "Output"
+
+
+class TurnFormat(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    csv = "csv"
+    rttm = "rttm"
+
+
+def track(
+    sources: Annotated[
+        list[Path], Argument(metavar="AUDIO...", help="Recordings, or - for standard input.")
+    ],
+    library: o.NamingLibrary = None,
+    speakers: Annotated[
+        int | None, Option(min=1, metavar="N", help="How many speak.", show_default="found")
+    ] = None,
+    strangers: o.Strangers = 0.05,
+    form: Annotated[
+        TurnFormat, Option("--format", help="How to print the turns.", rich_help_panel=_OUTPUT)
+    ] = TurnFormat.table,
+    rttm: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write RTTM.", rich_help_panel=_OUTPUT)
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        Option(metavar="FILE.png", help="Also draw a timeline.", rich_help_panel=_OUTPUT),
+    ] = None,
+    subtitles: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Print this SRT or VTT file with speakers, in place of the turns.",
+            rich_help_panel=_OUTPUT,
+        ),
+    ] = None,
+    encoder: o.EncoderOption = None,
+    conventions: o.Conventions = None,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Find who spoke when in recordings."""
+    from kowairo.corpus.rttm import Label, file_id, rttm_line
+    from kowairo.corpus.subtitles import SubtitleFile
+    from kowairo.outputs import check_output, growing
+    from kowairo.speakers import tracking
+    from kowairo.speakers.tracking.turns import speaker_during
+
+    utterances = o.read(sources, channel, run_commands)
+    if subtitles and (len(utterances) > 1 or form != TurnFormat.table):
+        raise UsageError("--subtitles is for one recording, and takes the place of --format.")
+    cues, files = subtitles and SubtitleFile.read(subtitles), {u.id: file_id(u) for u in utterances}
+    inputs = [*sources, library, subtitles, encoder, *(u.recording for u in utterances)]
+    for output in filter(None, (rttm, plot)):
+        check_output(output, inputs)
+    if plot:
+        from kowairo.evaluation.timeline import check_plot, plot_turns
+
+        check_plot(plot, len(files))
+
+    def line(turn: "Turn") -> str:
+        return rttm_line(files[turn.id], Label(turn.start, turn.end, str(turn.speaker)))
+
+    def noted(found: "Iterable[Turn]") -> "Iterator[Turn]":
+        for turn in found:
+            turns.append(turn)
+            if turn.error:
+                say(f"{turn.id}: {turn.error}")
+            else:
+                add_line(line(turn))
+            yield turn
+
+    turns, chosen = list["Turn"](), o.chosen_encoder(encoder, conventions)
+    with ExitStack() as stack:
+        opened = stack.enter_context(o.naming_library(library, run_commands, chosen))
+        found = tracking.track(
+            utterances,
+            opened,
+            speakers=speakers,
+            encoder=None if opened else chosen,
+            strangers=strangers,
+            progress=stack.enter_context(progress_bar()),
+        )
+        add_line = growing(rttm) if rttm else lambda text: None
+        if plot:  # also of a stream that is interrupted
+            stack.callback(
+                lambda: plot_turns(turns, plot) if any(t.speaker for t in turns) else None
+            )
+        if cues:
+            spoken = [turn for turn in noted(found) if not turn.error]
+            write_text([cues.with_speakers(partial(speaker_during, spoken))])
+        elif form == TurnFormat.rttm:
+            write_text(line(turn) for turn in noted(found) if not turn.error)
+        else:
+            columns = ["id", "start", "end", "speaker", "score", "error"]
+            write(map(_record, noted(found)), form, columns, live=utterances[0].is_live)
+    for name in sorted(files.keys() - {turn.id for turn in turns}):
+        say(f"{name}: no speech")
+    if not turns:  # the result is empty. After a failure, older files are left as they were.
+        add_line("")
+        if plot:
+            plot_turns([], plot)
+    raise Exit(any(turn.error for turn in turns))
+
+
+def _record(turn: "Turn") -> dict[str, Any]:
+    record = {"id": turn.id, "error": turn.error} if turn.error else asdict(turn)
+    return {name: value for name, value in record.items() if value is not None}

@@ -1,0 +1,123 @@
+"""The command that turns speech into text."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from kowairo.cli import options as o
+from kowairo.cli.output import Format, write, write_text
+from kowairo.cli.terminal import printable, progress_bar, say
+from kowairo.errors import UsageError
+
+if TYPE_CHECKING:
+    from kowairo.transcription import Segment
+
+_ADAPTING = "Adapting to each speaker"
+
+
+class TextFormat(StrEnum):
+    table = "table"
+    txt = "txt"
+    jsonl = "jsonl"
+    csv = "csv"
+    srt = "srt"
+    vtt = "vtt"
+
+
+def transcribe(
+    sources: o.Sources,
+    model: o.Model = None,
+    library: o.NamingLibrary = None,
+    strangers: o.Strangers = 0.05,
+    adapt: Annotated[
+        bool,
+        Option("--adapt", help="As they go, from past audio alone.", rich_help_panel=_ADAPTING),
+    ] = False,
+    two_pass: Annotated[
+        bool,
+        Option("--two-pass", help="On all the audio, and decode again.", rich_help_panel=_ADAPTING),
+    ] = False,
+    remember: Annotated[
+        bool,
+        Option(
+            "--remember",
+            help="Keep what is learned of named speakers in the library.",
+            rich_help_panel=_ADAPTING,
+        ),
+    ] = False,
+    classes: Annotated[
+        str, Option(help="The MLLR classes: mdl, or a number.", rich_help_panel=_ADAPTING)
+    ] = "mdl",
+    dictionary: o.Dictionary = None,
+    grammar: o.Grammar = None,
+    lm: o.Lm = None,
+    form: Annotated[
+        TextFormat, Option("--format", help="How to print the text.")
+    ] = TextFormat.table,
+    encoder: o.EncoderOption = None,
+    conventions: o.Conventions = None,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+) -> None:
+    """Turn speech into text with PocketSphinx. The source - is standard input."""
+    from kowairo import transcription
+    from kowairo.corpus import is_collection
+    from kowairo.corpus.subtitles import subtitles
+
+    utterances, failed = o.read(sources, channel, run_commands), list[str]()
+    if form in ("srt", "vtt") and len({utterance.recording for utterance in utterances}) > 1:
+        raise UsageError("Subtitles are for one recording at a time.")
+    if encoder and not library:
+        raise UsageError("--encoder goes with --library.")
+    if remember and library and is_collection(library):
+        raise UsageError(f"{library}: --remember needs a library's file. Make one with enroll.")
+    with_speakers = bool(library or adapt or two_pass)
+
+    def heard(segments: "Iterable[Segment]") -> "Iterator[Segment]":
+        for segment in segments:
+            if segment.error:
+                failed.append(segment.id)
+                say(f"{segment.id}: {segment.error}")
+            else:
+                yield segment if with_speakers else replace(segment, speaker=None)
+
+    with ExitStack() as stack:
+        chosen = o.chosen_encoder(encoder, conventions)
+        segments = transcription.transcribe(
+            utterances,
+            model,
+            library=stack.enter_context(o.naming_library(library, run_commands, chosen)),
+            adapt=adapt,
+            two_pass=two_pass,
+            remember=remember,
+            classes=o.class_count(classes),
+            strangers=strangers,
+            grammar=grammar,
+            lm=lm,
+            dictionary=dictionary,
+            progress=stack.enter_context(progress_bar()),
+        )
+        stack.enter_context(closing(segments))  # what is to be remembered needs the library open
+        if form.name in Format.__members__:
+            columns = ["id", "start", "end", "speaker", "text", "error"]
+            clean = write(map(_record, segments), form, columns, live=utterances[0].is_live)
+            raise Exit(not clean)
+        if form == TextFormat.txt:
+            write_text(map(_line, heard(segments)))
+        else:
+            write_text(subtitles((cue for s in heard(segments) for cue in s.cues()), form))
+    raise Exit(bool(failed))
+
+
+def _line(segment: "Segment") -> str:
+    return printable(f"{segment.speaker}: " * bool(segment.speaker) + segment.text) + "\n"
+
+
+def _record(segment: "Segment") -> dict[str, Any]:
+    if segment.error:
+        return {"id": segment.id, "error": segment.error}
+    return {name: getattr(segment, name) for name in ("id", "start", "end", "speaker", "text")}

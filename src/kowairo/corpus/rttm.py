@@ -1,0 +1,112 @@
+"""RTTM, the usual file of who spoke when."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from kowairo.corpus.text import at_line, read_text
+from kowairo.corpus.utterance import Utterance
+from kowairo.errors import SourceError
+
+_LEAST_SECONDS = 0.5  # of a stretch to learn from
+
+
+class Label(NamedTuple):
+    start: float
+    end: float
+    speaker: str
+
+
+def file_id(utterance: Utterance) -> str:
+    """A recording's id in a list, or else its file's name without the extension."""
+    whole = utterance.start == 0 and utterance.end is None
+    listed = whole and utterance.id != str(utterance.recording)
+    return _field(utterance.id if listed else Path(str(utterance.recording)).stem)
+
+
+def rttm_line(file: str, label: Label) -> str:
+    times = f"{label.start:.3f} {label.end - label.start:.3f}"
+    return f"SPEAKER {file} 1 {times} <NA> <NA> {_field(label.speaker)} <NA> <NA>\n"
+
+
+def read_rttm(path: Path) -> dict[str, list[Label]]:
+    """The labels of each file id. Lines of other types, and comments, are passed over."""
+    labels = defaultdict(list)
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        fields = line.split()
+        with at_line(path, number):
+            if fields and fields[0].upper() == "SPEAKER":
+                labels[fields[1] if fields[1:] else ""].append(_label(fields))
+            elif fields and not (fields[0][0] in ";#" or fields[0].upper() in _OTHER_TYPES):
+                raise ValueError("an RTTM line starts with SPEAKER and a space")
+    if not labels:
+        raise SourceError(f"{path}: there is no SPEAKER line in it")
+    return labels
+
+
+def with_rttm(utterances: Sequence[Utterance], path: Path) -> list[Utterance]:
+    """The stretches of the recordings in which just one person speaks, with their speakers."""
+    labels, found = read_rttm(path), list[Utterance]()
+    files = [file_id(utterance) for utterance in utterances]
+    if len(labels) == len(set(files)) == 1:  # there is no doubt, whatever it is called
+        files = [*labels] * len(files)
+    owners = Counter(file for file, _ in {(f, u.recording) for f, u in zip(files, utterances)})  # noqa: B905
+    for file, utterance in zip(files, utterances, strict=True):
+        if file not in labels:
+            raise SourceError(
+                f"{path}: it has no lines for {file}, but for {', '.join([*labels][:5])}"
+            )
+        if owners[file] > 1:
+            raise SourceError(f"{path}: several recordings have the id {file}. Rename them.")
+        for start, end, speaker in _alone(labels[file]):
+            start, end = max(start, utterance.start), min(end, utterance.end or math.inf)
+            if end - start >= _LEAST_SECONDS:
+                name = str(utterance.recording)
+                found.append(replace(utterance, id=name, speaker=speaker, start=start, end=end))
+    if not found:
+        raise SourceError(f"{path}: nobody in it speaks alone for {_LEAST_SECONDS} s")
+    return found
+
+
+_OTHER_TYPES = (
+    *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
+    *("FILLER", "EDIT", "IP", "SU", "CB", "A/P"),
+)
+
+
+def _label(fields: list[str]) -> Label:
+    if not 8 <= len(fields) <= 10 or (fields[8:] and not _is_confidence(fields[8])):
+        raise ValueError("a SPEAKER line has ten fields, and no name may hold a space")
+    try:
+        start, duration = (float(time.replace(",", ".")) for time in fields[3:5])
+    except ValueError:
+        start = duration = math.nan
+    if not (0 <= start < 1e9 and 0 <= duration < 1e9):
+        raise ValueError(f"{fields[3]} and {fields[4]} are no onset and duration in seconds")
+    if fields[7] == "<NA>":
+        raise ValueError("it names no speaker")
+    return Label(start, round(start + duration, 6), fields[7])
+
+
+def _is_confidence(field: str) -> bool:
+    return field.upper() in ("<NA>", "NA") or not field.strip("0123456789.,")
+
+
+def _alone(labels: Sequence[Label]) -> Iterator[Label]:
+    changes: dict[float, Counter[str]] = defaultdict(Counter)
+    for start, end, speaker in labels:
+        changes[start][speaker] += 1
+        changes[end][speaker] -= 1
+    speaking = Counter[str]()
+    for start, end in pairwise(sorted(changes)):
+        speaking.update(changes[start])
+        if len(speaking := +speaking) == 1:
+            yield Label(start, end, *speaking)
+
+
+def _field(text: str) -> str:
+    return "_".join(text.split()) or "_"

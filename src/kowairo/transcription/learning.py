@@ -1,0 +1,131 @@
+"""Learning each speaker from the recogniser's own words, and recognisers that are adapted so.
+
+Only statistics are kept. A word counts by its posterior, and a speaker whose words are mostly
+unsure is left to the unadapted model.
+"""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from kowairo.adaptation.alignment import Aligner, Statistics
+from kowairo.adaptation.choice import Estimator, Method, Settings
+from kowairo.adaptation.graph import graph_of
+from kowairo.adaptation.mllr import Regression
+from kowairo.adaptation.model import AcousticModel
+from kowairo.adaptation.sphinx import SphinxModel
+from kowairo.arrays import Array
+from kowairo.errors import UsageError
+from kowairo.speakers import SpeakerLibrary
+from kowairo.threads import serial_blas
+from kowairo.transcription.recogniser import Recogniser, Word, unload
+
+_PRIORS = {"mllr": 300.0, "vfs": 80.0, "map": 30.0}  # in frames
+_LEAST_CONFIDENCE = 0.45  # the mean posterior of a speaker's words
+# The decoder must be loaded again for each new model, which costs as much as decoding 2 s. So a
+# model is made when its speech has grown by so many frames, and by such a share.
+_LEAST_FRAMES, _GROWTH = 300, 0.3
+
+
+@dataclass
+class _Pupil:
+    recogniser: Recogniser
+    model: AcousticModel
+    learned: Array  # (G, streams + D): the counts and sums of `Statistics`
+    name: str | None = None  # in the library
+    used: float = 0.0  # the frames that the model was made from
+    confidence: Array = field(default_factory=lambda: np.zeros(2))  # its sum, and the words
+
+    @property
+    def trusted(self) -> Array:
+        return self.learned * (self.confidence[0] >= _LEAST_CONFIDENCE * self.confidence[1])
+
+
+class Tutor(ExitStack):
+    """Speakers are any keys. One with a name in the `library` starts from what is kept there."""
+
+    def __init__(
+        self, recogniser: Recogniser, classes: int | str, library: SpeakerLibrary | None
+    ) -> None:
+        super().__init__()
+        if isinstance(classes, str) and classes != "mdl":
+            raise UsageError(f"The classes must be a number from 1, or mdl, not {classes}.")
+        self._plain, self._method, self._library = recogniser, Method(classes), library
+        self._stored = SphinxModel(recogniser.model)
+        self._lexicon = self._stored.lexicon(recogniser.dictionary)
+        self._regression, self._pupils = Regression(self._stored.model), dict[Hashable, _Pupil]()
+        self._digest = hashlib.sha256(self._stored.model.means.astype("<f4").tobytes()).hexdigest()
+        self._folder = self.enter_context(tempfile.TemporaryDirectory(prefix="kowairo-"))
+
+    def recogniser(self, speaker: Hashable, name: str | None, *, last: bool = False) -> Recogniser:
+        """For the speaker's next utterance, or for the `last` time, from all that there is."""
+        pupil = self._pupil(speaker)
+        renamed, pupil.name = name != pupil.name, name
+        kept = self._library.adaptation(name, self._digest) if self._library and name else None
+        total = pupil.trusted if kept is None else pupil.trusted + kept
+        frames = total[:, 0].sum()
+        grown = abs(frames - pupil.used) > max(_LEAST_FRAMES, 0 if last else _GROWTH * pupil.used)
+        if grown or (renamed and kept is not None):
+            self._discard(pupil)
+            if frames:
+                pupil.model, pupil.used = self._adapted(total), frames
+                folder = Path(tempfile.mkdtemp(dir=self._folder), "model")
+                self._stored.write(pupil.model, folder)
+                pupil.recogniser = replace(self._plain, model=folder)
+        return pupil.recogniser
+
+    def learn(self, speaker: Hashable, samples: Array, words: Sequence[Word]) -> None:
+        if not words:
+            return
+        pupil, front_end = self._pupil(speaker), self._stored.front_end
+        confidences = np.array([word.confidence for word in words])
+        pupil.confidence += confidences.sum(), len(words)
+        frames, aligner = front_end.frames(front_end.cepstra(samples)), Aligner(pupil.model)
+        graph = graph_of([self._lexicon.pronounce(w.text) for w in words], pupil.model.topology)
+        if alignment := aligner.align(graph, frames):
+            statistics = Statistics.zeros(pupil.model)
+            aligner.accumulate(frames, alignment, statistics, np.append(confidences, 1))
+            pupil.learned += np.hstack([statistics.counts.T, statistics.sums])
+
+    def join(self, speaker: Hashable, other: Hashable) -> None:
+        """The other speaker has turned out to be this one."""
+        if gone := self._pupils.pop(other, None):
+            pupil = self._pupil(speaker)
+            pupil.learned += gone.learned
+            pupil.confidence += gone.confidence
+            self._discard(gone)
+
+    def remember(self) -> None:
+        """Add what has been learned of named speakers to the library."""
+        for pupil in self._pupils.values():
+            if self._library and pupil.name and pupil.trusted.any():
+                self._library.add_adaptation(pupil.name, self._digest, pupil.trusted)
+
+    def _pupil(self, speaker: Hashable) -> _Pupil:
+        if speaker not in self._pupils:
+            (count, width), model = self._stored.model.means.shape, self._stored.model
+            learned = np.zeros((count, len(model.streams) + width))
+            self._pupils[speaker] = _Pupil(self._plain, model, learned)
+            self.callback(self._discard, self._pupils[speaker])
+        return self._pupils[speaker]
+
+    def _discard(self, pupil: _Pupil) -> None:
+        if pupil.recogniser is not self._plain:
+            unload(pupil.recogniser)
+            shutil.rmtree(pupil.recogniser.model.parent, ignore_errors=True)
+        pupil.recogniser, pupil.model, pupil.used = self._plain, self._stored.model, 0
+
+    def _adapted(self, learned: Array) -> AcousticModel:
+        """By MLLR, VFS and MAP, with the class count chosen for this much speech."""
+        empty = Statistics.zeros(self._stored.model)
+        counts, sums = np.hsplit(learned, [len(empty.counts)])
+        with serial_blas():
+            estimator = Estimator(self._regression, [replace(empty, counts=counts.T, sums=sums)])
+            classes = estimator.count(self._method, _PRIORS["mllr"])
+            return estimator.adapted(Settings(classes, _PRIORS))

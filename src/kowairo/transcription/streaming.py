@@ -1,0 +1,77 @@
+"""Turns and text from chunks of samples, as they arrive."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from kowairo.arrays import Array
+from kowairo.corpus.decoding import chunk_of
+from kowairo.errors import UsageError
+from kowairo.features.phrases import Phrase
+from kowairo.speakers import SpeakerLibrary
+from kowairo.speakers.judge import STRANGERS
+from kowairo.speakers.tracking.blocks import RATE
+from kowairo.speakers.tracking.phrasing import Feed
+from kowairo.transcription.online import Loop
+from kowairo.transcription.recogniser import File, Recogniser
+from kowairo.transcription.segments import Segment
+from kowairo.transcription.transcribing import tutor_for
+
+_MAX_CHANNELS = 64
+
+
+class Stream(ExitStack):
+    """Give it chunks with `feed`, and then call `finish`. Their sizes do not change the result.
+
+    With `text=False` it only follows the speakers. The other options are those of `transcribe`.
+    """
+
+    def __init__(
+        self,
+        sample_rate: int,
+        model: File = None,
+        *,
+        text: bool = True,
+        library: SpeakerLibrary | None = None,
+        adapt: bool = False,
+        remember: bool = False,
+        classes: int | str = "mdl",
+        strangers: float = STRANGERS,
+        grammar: File = None,
+        lm: File = None,
+        dictionary: File = None,
+    ) -> None:
+        super().__init__()
+        self._rate = chunk_of(np.empty((1, 0)), int(sample_rate), None).rate
+        self._feed: Feed | None = Feed(self._rate, RATE)
+        recogniser = Recogniser.of(model, grammar, lm, dictionary) if text else None
+        if recogniser:
+            recogniser.load()
+        judge = library.judge(strangers) if library else None
+        tutor = self.enter_context(tutor_for(recogniser, adapt, classes, library, remember))
+        self._loop = Loop(recogniser, tutor, judge)
+        self.callback(setattr, self, "_feed", None)
+
+    def feed(self, samples: Array) -> list[Segment]:
+        """The segments that a chunk completes: (n,) or (n, channels), of floats or integers."""
+        values = np.asarray(samples)
+        channels = np.atleast_2d(values.T)
+        if channels.ndim > 2 or len(channels) > _MAX_CHANNELS or values.dtype.kind not in "fiu":
+            raise UsageError(
+                f"Expected samples of the shape (n,) or (n, channels), not {values.dtype} of the "
+                f"shape {values.shape}."
+            )
+        if self._feed is None:
+            raise UsageError("The stream is finished.")
+        return self._heard(self._feed.add(chunk_of(channels, self._rate, None).samples))
+
+    def finish(self) -> list[Segment]:
+        """The segments that are left. The stream is then closed."""
+        with self:
+            return self._heard(self._feed.finish()) if self._feed else []
+
+    def _heard(self, phrases: Iterable[Phrase]) -> list[Segment]:
+        heard = (self._loop.hear(samples, start) for start, samples in phrases)
+        return [replace(segment, id="-") for segments in heard for segment in segments]

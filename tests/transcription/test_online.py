@@ -1,0 +1,147 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import jiwer
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.commands import kowairo
+from support.examples import TALK, VOICES, samples_of
+
+from kowairo import KowairoError, SpeakerLibrary, Stream, transcribe
+from kowairo.corpus import read_source
+from kowairo.transcription import Recogniser
+from kowairo.transcription.learning import Tutor
+
+ORDER = ["ada", "ben", "ada", "speaker-1", "ben", "speaker-1", "ada"]
+DIGITS = "#JSGF V1.0; grammar d; public <d> = zero|one|two|three|four|five|six|seven|eight|nine;"
+WORDS = (
+    "good morning today we talk about the new bridge and what it will cost town thank you for "
+    "having me work began last spring is going well some people say that old one could have been"
+)
+
+
+@pytest.fixture(scope="module")
+def grammar(tmp_path_factory):
+    """A loop of a few words decodes far faster than the language model."""
+    path = tmp_path_factory.mktemp("grammar") / "words.gram"
+    path.write_text(f"#JSGF V1.0; grammar w; public <w> = ({'|'.join(WORDS.split())})+;")
+    return path
+
+
+@pytest.fixture
+def team(tmp_path):
+    kowairo("enroll", tmp_path / "team", VOICES)
+    return tmp_path / "team"
+
+
+def streamed(samples, rate, sizes, **options):
+    stream, cuts = Stream(rate, **options), np.cumsum(np.resize(sizes, len(samples) // min(sizes)))
+    chunks = np.split(samples, cuts[cuts < len(samples)])
+    return [segment for chunk in chunks for segment in stream.feed(chunk)] + stream.finish()
+
+
+def order(speakers):
+    return [name for i, name in enumerate(speakers) if not i or name != speakers[i - 1]]
+
+
+@given(st.lists(st.integers(200, 200_000), min_size=1, max_size=4))
+def test_the_sizes_of_the_chunks_do_not_change_the_turns(sizes):
+    mono = samples_of(TALK, 22050)[: 12 * 22050]
+    samples = np.rint(32767 * np.column_stack([mono, -mono])).astype(np.int16)
+    whole = streamed(samples, 22050, [len(samples)], text=False)
+    assert order([segment.speaker for segment in whole])[:2] == ["speaker-1", "speaker-2"]
+    assert streamed(samples, 22050, sizes, text=False) == whole
+
+
+def test_a_stream_and_a_file_give_the_same_and_use_no_future_audio(grammar):
+    samples = samples_of(TALK)
+    whole = list(transcribe((samples, 16000), adapt=True, grammar=grammar))
+    assert "".join(order([segment.speaker[-1] for segment in whole])) == "1213231"
+    start = streamed(samples[: 27 * 16000], 16000, [777], adapt=True, grammar=grammar)
+    assert len(start) > 5
+    assert start[:-1] == [replace(segment, id="-") for segment in whole[: len(start) - 1]]
+
+
+@pytest.mark.parametrize("options", [[], ["--adapt"], ["--two-pass"]])
+def test_each_line_has_its_speaker(team, grammar, options):
+    command = "transcribe", TALK, "--grammar", grammar, "--library", team, *options
+    assert (
+        order([line["speaker"] for line in kowairo(*command, "--format", "jsonl").lines]) == ORDER
+    )
+
+
+def test_naming_the_speakers_leaves_the_words_as_they_were(team, grammar):
+    command = "transcribe", TALK, "--grammar", grammar, "--format"
+    plain, named = (kowairo(*command, "jsonl", *extra) for extra in ([], ["--library", team]))
+    assert " ".join(s["text"] for s in named.lines) == " ".join(s["text"] for s in plain.lines)
+    assert "\n[ben] " in kowairo(*command, "srt", "--library", team).out
+
+
+def test_a_speakers_adaptation_is_kept_when_asked_resumed_and_erased(team, grammar):
+    def kept():
+        with closing(sqlite3.connect(team)) as sql:
+            return dict(sql.execute("SELECT speaker, statistics FROM adaptations"))
+
+    def first_model(name):
+        plain = Recogniser.of(grammar=grammar)
+        with SpeakerLibrary(team) as library, Tutor(plain, "mdl", library) as tutor:
+            return (tutor.recogniser(0, name).model / "means").read_bytes()
+
+    command = "transcribe", TALK, "--grammar", grammar, "--library", team, "--adapt"
+    stock = first_model("ada")
+    assert kowairo(*command).status == 0
+    assert not kept()
+    assert kowairo(*command, "--remember").status == 0
+    assert set(kept()) == {"ada", "ben"}
+    kowairo("speakers", "rename", team, "ada", "Ada")
+    assert first_model("Ada") != stock == first_model("chiyo")
+    blob = kept()["Ada"]
+    marks = [blob[i : i + 64] for i in range(200, len(blob), 999) if all(blob[i : i + 64])]
+    assert any(mark in team.read_bytes() for mark in marks)
+    kowairo("speakers", "remove", team, "Ada")
+    assert set(kept()) == {"ben"}
+    assert not any(mark in team.read_bytes() for mark in marks[:50])
+
+
+def test_unsure_words_leave_the_model_alone():
+    samples, plain = samples_of(VOICES / "ben" / "1.ogg"), Recogniser.of()
+    words = plain.recognise(samples)
+    with Tutor(plain, "mdl", None) as tutor:
+        for speaker, confidence in ("sure", 0.9), ("unsure", 0.3):
+            for _ in range(5):
+                tutor.learn(speaker, samples, [w._replace(confidence=confidence) for w in words])
+        assert tutor.recogniser("unsure", None) == plain != tutor.recogniser("sure", None)
+
+
+def test_wrong_usage_is_refused(team):
+    for arguments in (
+        [TALK, "--remember", "--adapt"],
+        [TALK, "--remember", "--library", team],
+        [TALK, "--remember", "--adapt", "--library", VOICES],
+        [TALK, "--adapt", "--classes", "many"],
+        ["-", "--two-pass"],
+        ["-", TALK],
+    ):
+        assert kowairo("transcribe", *arguments).status == 2
+    stream = Stream(16000, text=False)
+    for chunk in np.zeros((2, 1600)), np.full(1600, np.nan), ["text"]:
+        with pytest.raises(KowairoError):
+            stream.feed(chunk)
+
+
+@pytest.mark.parametrize("option", ["adapt", "two_pass"])
+def test_real_speakers_are_understood_better(corpora, tmp_path, option):
+    (tmp_path / "digits.gram").write_text(DIGITS)
+    utterances = read_source(corpora / "digits/test")
+
+    def error(**options):
+        heard = {
+            s.id: s.text
+            for s in transcribe(utterances, grammar=tmp_path / "digits.gram", **options)
+        }
+        return jiwer.wer([u.text.lower() for u in utterances], [heard[u.id] for u in utterances])
+
+    assert error(**{option: True}) < 0.9 * error()
