@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import best_time, heading, row
 from kowairo import FactorMixture, GaussianMixture, MixtureClassifier
-from kowairo.mixture.estep import Rows, accumulate
+from kowairo.mixture.estep import accumulate
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments
 
 SHAPES = [

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kowairo.adaptation.choice import Method as Method
+    from kowairo.clusters import on_cluster as on_cluster
     from kowairo.errors import KowairoError as KowairoError
     from kowairo.estimators import BayesianFactorMixture as BayesianFactorMixture
     from kowairo.estimators import FactorMixture as FactorMixture
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from kowairo.speakers import Encoder as Encoder
     from kowairo.speakers import PaperRecipe as PaperRecipe
     from kowairo.speakers import SpeakerLibrary as SpeakerLibrary
+    from kowairo.speakers.background_training import train_background as train_background
     from kowairo.speakers.tracking import track as track
     from kowairo.transcription import Stream as Stream
     from kowairo.transcription import transcribe as transcribe
@@ -41,11 +43,13 @@ _HOMES = {
     "adapt": "transcription.adapting",
     "evaluate": "evaluation",
     "load_estimator": "estimators",
+    "on_cluster": "clusters",
     "plot_turns": "evaluation.timeline",
     "select_mixture": "estimators",
     "study_adaptation": "evaluation.classes",
     "study_sharing": "evaluation.sharing",
     "track": "speakers.tracking",
+    "train_background": "speakers.background_training",
     "transcribe": "transcription",
 }
 __all__ = list(_HOMES)

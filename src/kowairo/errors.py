@@ -23,3 +23,7 @@ class LibraryError(KowairoError):
 
 class ModelError(KowairoError):
     """A saved estimator, an acoustic model or one of its files cannot be used."""
+
+
+class WorkerError(KowairoError):
+    """A cluster cannot be reached, or the processes that had a job were lost."""

@@ -8,8 +8,8 @@ from support.tables import blobs, draw, random_mixture
 
 from kowairo import BayesianFactorMixture
 from kowairo.mixture import bayes
-from kowairo.mixture.estep import Rows
 from kowairo.mixture.families import TIES
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.variational import Posterior
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

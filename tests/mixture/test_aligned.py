@@ -7,7 +7,8 @@ from support.tables import draw, joint_log_densities, matrices_of, random_mixtur
 
 from kowairo.mixture import prior
 from kowairo.mixture.aligned import Aligner
-from kowairo.mixture.estep import Rows, accumulate
+from kowairo.mixture.estep import accumulate
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments
 
 

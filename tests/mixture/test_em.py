@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from support.tables import STRUCTURES, blobs, scipy_log_densities
 
 from kowairo.mixture import clustering, em, starts
-from kowairo.mixture.estep import Rows
 from kowairo.mixture.families import family_named
+from kowairo.mixture.rows import Rows
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)

@@ -10,7 +10,7 @@ from support.tables import STRUCTURES, draw, joint_log_densities, matrices_of, r
 from threadpoolctl import threadpool_limits
 
 from kowairo.mixture import estep
-from kowairo.mixture.estep import Rows
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments
 
 shapes = st.tuples(st.integers(1, 9), st.integers(3, 90), st.integers(1, 300), st.integers(0, 999))

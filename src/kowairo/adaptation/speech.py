@@ -1,10 +1,11 @@
 """The speech to adapt on: utterances that fit their transcripts, in parts of a few seconds."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple, Self
+from functools import partial
+from itertools import chain, pairwise
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from kowairo.adaptation.graph import BETWEEN, Graph, Word, graph_of
 from kowairo.adaptation.model import AcousticModel
 from kowairo.arrays import Array
 from kowairo.spool import Spool
-from kowairo.threads import in_waves, thread_count
+from kowairo.workers import alongside
 
+Item = TypeVar("Item")
+
+BATCH_FRAMES = 30_000
 _LONGEST_FRAMES = 1200  # a longer utterance is cut between words, so that parts can be held out
 
 
@@ -37,9 +41,9 @@ class Part(NamedTuple):
     utterance: int
     label: str
     length: int  # in frames
-    words: list[int]  # their hashes
+    words: list[Hashable]
     misfit: float
-    place: int  # of its `Sample` in the spool
+    place: int = 0  # of its `Sample` in the spool
 
 
 class Speech:
@@ -47,7 +51,7 @@ class Speech:
 
     def __init__(self, model: AcousticModel) -> None:
         self.model, self.parts = model, list[Part]()
-        self._aligner, self._samples = Aligner(model), Spool[Sample]()
+        self._samples = Spool[Sample]()
 
     def __enter__(self) -> Self:
         return self
@@ -69,42 +73,61 @@ class Speech:
     def collect(self, heard: Iterable[tuple[int, Script, Array | str]]) -> list[tuple[str, str]]:
         """Take numbered utterances with their frames. Returns what is left out, and the causes."""
         left_out, parts = [], []
-        for label, found in in_waves(self._checked, heard, thread_count()):
+        jobs = batched(heard, lambda item: len(item[2]))
+        for label, found in chain.from_iterable(alongside(partial(_checked, self.model), jobs)):
             if isinstance(found, str):
                 left_out.append((label, found))
             else:
-                parts += found
+                parts += [part._replace(place=self._samples.add(sample)) for part, sample in found]
         parts.sort(key=lambda part: part.utterance)
         fitting = _fit(parts)
         self.parts = [part for part, fits in zip(parts, fitting, strict=True) if fits]
         wrong = (part.label for part, fits in zip(parts, fitting, strict=True) if not fits)
         return left_out + [(label, "the transcript does not fit the recording") for label in wrong]
 
-    def _checked(self, heard: tuple[int, Script, Array | str]) -> tuple[str, list[Part] | str]:
-        number, script, frames = heard
-        if isinstance(frames, str):
-            return script.label, frames
-        graph = graph_of(script.words, self.model.topology)
-        if (alignment := self._aligner.align(graph, frames)) is None:
-            return script.label, "the transcript is too long for the recording"
-        return script.label, list(self._parts(number, script, frames, graph, alignment))
 
-    def _parts(
-        self, number: int, script: Script, frames: Array, graph: Graph, alignment: Alignment
-    ) -> Iterator[Part]:
-        cuts, label, trust = _cuts(alignment, len(script.words)), script.label, script.trust
-        misfits = self._aligner.misfits(frames, alignment)
-        for (start, first), (end, last) in pairwise(cuts):
-            if len(cuts) > 2:
-                graph = graph_of(script.words[first:last], self.model.topology)
-                label = f"{script.label} (words {first + 1} to {last})"
-            own = None if trust is None else np.append(trust[first:last], trust[-1])
-            place = self._samples.add(Sample(frames[start:end], graph, own))
-            checked = misfits[start:end][~np.isnan(misfits[start:end])]
-            words = [hash(tuple(word)) for word in script.words[first:last]]
-            yield Part(
-                number, label, end - start, words, checked.sum() / max(len(checked), 1), place
-            )
+def batched(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Jobs of enough frames to repay sending a model with them. The first are smaller."""
+    batch, frames, enough = [], 0, _LONGEST_FRAMES
+    for item in items:
+        batch.append(item)
+        if (frames := frames + length(item)) >= enough:
+            yield batch
+            batch, frames, enough = [], 0, min(enough * 4 // 3, BATCH_FRAMES)
+    if batch:
+        yield batch
+
+
+def _checked(
+    model: AcousticModel, batch: list[tuple[int, Script, Array | str]]
+) -> list[tuple[str, list[tuple[Part, Sample]] | str]]:
+    aligner = Aligner(model)
+    return [
+        (script.label, _parts(model, aligner, n, script, frames)) for n, script, frames in batch
+    ]
+
+
+def _parts(
+    model: AcousticModel, aligner: Aligner, number: int, script: Script, frames: Array | str
+) -> list[tuple[Part, Sample]] | str:
+    """Or the cause of there being none."""
+    if isinstance(frames, str):
+        return frames
+    graph = graph_of(script.words, model.topology)
+    if (alignment := aligner.align(graph, frames)) is None:
+        return "the transcript is too long for the recording"
+    cuts, label, trust = _cuts(alignment, len(script.words)), script.label, script.trust
+    misfits, parts = aligner.misfits(frames, alignment), []
+    for (start, first), (end, last) in pairwise(cuts):
+        if len(cuts) > 2:
+            graph = graph_of(script.words[first:last], model.topology)
+            label = f"{script.label} (words {first + 1} to {last})"
+        own = None if trust is None else np.append(trust[first:last], trust[-1])
+        checked = misfits[start:end][~np.isnan(misfits[start:end])]
+        words: list[Hashable] = [tuple(word) for word in script.words[first:last]]
+        part = Part(number, label, end - start, words, checked.sum() / max(len(checked), 1))
+        parts.append((part, Sample(frames[start:end], graph, own)))
+    return parts
 
 
 def _fit(parts: Sequence[Part]) -> Array:

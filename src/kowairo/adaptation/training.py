@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from kowairo.adaptation.alignment import Aligner, Statistics
 from kowairo.adaptation.choice import CRITERIA, STAGES, Estimator, Method, Settings
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
-from kowairo.adaptation.speech import Speech
+from kowairo.adaptation.speech import BATCH_FRAMES, Sample, Speech
 from kowairo.progress import Progress, silent
-from kowairo.threads import in_waves, serial_blas, thread_count
+from kowairo.threads import serial_blas
+from kowairo.workers import alongside
 
 FOLDS = 5
 PASSES = 3
@@ -77,13 +79,27 @@ def train(
 def _pass(
     speech: Speech, models: Sequence[AcousticModel], folds: Sequence[range]
 ) -> Iterator[tuple[Statistics, float]]:
-    def work(fold: int) -> tuple[Statistics, float]:
-        aligner, statistics, total = Aligner(models[fold]), Statistics.zeros(speech.model), 0.0
-        for index in folds[fold]:
-            frames, graph, trust = speech[index]
-            if alignment := aligner.align(graph, frames):
-                aligner.accumulate(frames, alignment, statistics, trust)
-                total += alignment.log_likelihood
-        return statistics, total
+    """Each fold's statistics and log-likelihood."""
+    count = -(-sum(speech.parts[i].length for i in folds[0]) // BATCH_FRAMES)
+    jobs = (
+        (model, [speech[index] for index in fold[first::count]])
+        for model, fold in zip(models, folds, strict=True)
+        for first in range(count)
+    )
+    results = alongside(_aligned, jobs)
+    for _ in folds:
+        statistics, total = next(results)
+        for more, likelihood in islice(results, count - 1):
+            statistics, total = statistics + more, total + likelihood
+        yield statistics, total
+    next(results, None)
 
-    return in_waves(work, range(len(folds)), thread_count())
+
+def _aligned(job: tuple[AcousticModel, list[Sample]]) -> tuple[Statistics, float]:
+    model, samples = job
+    aligner, statistics, total = Aligner(model), Statistics.zeros(model), 0.0
+    for frames, graph, trust in samples:
+        if alignment := aligner.align(graph, frames):
+            aligner.accumulate(frames, alignment, statistics, trust)
+            total += alignment.log_likelihood
+    return statistics, total

@@ -101,15 +101,22 @@ def _evaluate(model: Tables, frames: Array, t: int, book: int, cache: _Cache) ->
 
 
 @njit(inline="always")
+def _mixed(model: Tables, state: int, stream: int, cache: _Cache) -> float:
+    """A state's density in one stream, relative to its codebook's best Gaussian."""
+    book, total = model.codebooks[state], 1e-30
+    for i in range(model.top):
+        weight = model.weights[state, stream, cache.slots[book, stream, i]]
+        total += cache.shares[book, stream, i] * weight
+    return total
+
+
+@njit(inline="always")
 def _emission(model: Tables, frames: Array, t: int, state: int, cache: _Cache) -> float:
     book, product = model.codebooks[state], 1.0
     if cache.frames[book] != t:
         _evaluate(model, frames, t, book, cache)
     for s in range(model.peaks.shape[1]):
-        total = 1e-30
-        for i in range(model.top):
-            total += cache.shares[book, s, i] * model.weights[state, s, cache.slots[book, s, i]]
-        product *= total
+        product *= _mixed(model, state, s, cache)
     return cache.levels[book] + math.log(product)
 
 
@@ -244,9 +251,7 @@ def add_statistics(
         if cache.frames[book] != t:
             _evaluate(model, frames, t, book, cache)
         for s in range(model.peaks.shape[1]):
-            total = 1e-300
-            for i in range(model.top):
-                total += cache.shares[book, s, i] * model.weights[state, s, cache.slots[book, s, i]]
+            total = _mixed(model, state, s, cache)
             for i in range(model.top):
                 k = cache.slots[book, s, i]
                 mass = posteriors[n] * cache.shares[book, s, i] * model.weights[state, s, k] / total

@@ -28,7 +28,7 @@ app = typer.Typer(
 )
 for command in (
     *(speakers.enroll, identifying.identify, identifying.verify, tracking.track),
-    *(adapting.adapt, transcribing.transcribe, evaluating.evaluate),
+    *(adapting.adapt, transcribing.transcribe, evaluating.evaluate, speakers.background),
 ):
     app.command(no_args_is_help=True)(command)
 app.add_typer(speakers.app, name="speakers")

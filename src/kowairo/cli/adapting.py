@@ -65,6 +65,7 @@ def adapt(
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Adapt a Sphinx or HTK acoustic model to one speaker."""
     from kowairo.adaptation.choice import ALPHA, Method

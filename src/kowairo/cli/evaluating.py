@@ -22,7 +22,9 @@ def evaluate(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
     recipe: o.RecipeOption = None,
+    background: o.BackgroundOption = None,
     structure: o.Structure = None,
     components: o.Components = None,
     factors: o.Factors = None,
@@ -35,7 +37,7 @@ def evaluate(
     if report:
         check_writable(report)
     utterances = o.read([test], channel, run_commands)
-    chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian)
+    chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)
     with o.library_to_read(enroll, run_commands, network, chosen, channel) as library:
         with progress_bar() as progress:

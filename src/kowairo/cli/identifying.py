@@ -29,6 +29,7 @@ def identify(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Name the speaker of each clip, or say that the voice is unknown."""
     utterances = o.read(sources, channel, run_commands)
@@ -53,6 +54,7 @@ def verify(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Check that clips are of one speaker, and exit with 1 if any is not.
 

@@ -1,12 +1,13 @@
 """The arguments and options that several commands share."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from kowairo.cli.output import Format
 from kowairo.cli.terminal import progress_bar, say
@@ -42,6 +43,29 @@ Channel = Annotated[
 RunCommands = Annotated[
     bool,
     Option("--run-commands", help="Run the shell commands in a wav.scp.", rich_help_panel=_INPUT),
+]
+
+
+def _join_cluster(context: Context, address: str | None) -> None:
+    if address is not None:
+        from kowairo.clusters import on_cluster
+
+        logging.disable()  # Dask logs tracebacks of the faults that it also raises
+        context.call_on_close(lambda: logging.disable(logging.NOTSET))
+        context.with_resource(on_cluster(address))
+
+
+Scheduler = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS", help="Spread the work over this Dask cluster.", callback=_join_cluster
+    ),
+]
+BackgroundOption = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="One that `kowairo background` has trained.", rich_help_panel=_MODEL
+    ),
 ]
 RecipeOption = Annotated[
     RecipeName | None,
@@ -124,9 +148,13 @@ def chosen_recipe(
     components: int | None,
     factors: int | None,
     bayesian: bool,
+    background: Path | None,
 ) -> "str | Recipe | None":
     from kowairo.speakers import PaperRecipe
+    from kowairo.speakers.recipes import background_recipe
 
+    if background and name == RecipeName.paper:
+        raise UsageError("--background goes with the default recipe.")
     options = {"structure": structure, "n_components": components, "n_factors": factors}
     given = {key: value for key, value in options.items() if value is not None}
     given |= {"bayesian": True} if bayesian else {}
@@ -134,6 +162,8 @@ def chosen_recipe(
         raise UsageError(
             "--structure, --components, --factors and --bayesian go with --recipe paper."
         )
+    if background:
+        return background_recipe(background)
     return PaperRecipe(**given) if given else name and name.value  # type: ignore[arg-type]
 
 

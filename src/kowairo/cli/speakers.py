@@ -14,9 +14,7 @@ from kowairo.errors import UsageError
 if TYPE_CHECKING:
     from kowairo.speakers import Speaker
 
-app = Typer(
-    help="List, remove, rename, refine or calibrate a library's speakers.", no_args_is_help=True
-)
+app = Typer(help="List or change a library's speakers, or its settings.", no_args_is_help=True)
 
 _COLUMNS = ("speaker", "clips", "seconds", "band")
 
@@ -40,7 +38,9 @@ def enroll(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
     recipe: o.RecipeOption = None,
+    background: o.BackgroundOption = None,
     structure: o.Structure = None,
     components: o.Components = None,
     factors: o.Factors = None,
@@ -49,7 +49,7 @@ def enroll(
     """Learn voices from recordings, into a new library or an existing one."""
     from kowairo.speakers import SpeakerLibrary
 
-    chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian)
+    chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)
     with SpeakerLibrary(library, chosen, encoder=network) as opened, progress_bar() as progress:
         utterances = o.read(sources, channel, run_commands)
@@ -59,6 +59,28 @@ def enroll(
         records += [{"id": what, "error": cause} for what, cause in report.failures]
     write(records, form, _COLUMNS)
     raise Exit(o.tell(report))
+
+
+def background(
+    sources: o.Sources,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the model.")],
+    force: Annotated[bool, Option("--force", help="Replace a file that is at --out.")] = False,
+    form: o.FormatOption = Format.table,
+    channel: o.Channel = None,
+    run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Train a background model on recordings of many people, for enroll --background."""
+    from kowairo.speakers.background_training import train_background
+
+    with progress_bar() as progress:
+        utterances = o.read(sources, channel, run_commands)
+        report = train_background(utterances, out, overwrite=force, progress=progress)
+    record = {"model": str(out), "speakers": report.speakers, "seconds": report.seconds}
+    write([record | {"bands": " ".join(report.bands)}], form, [*record, "bands"])
+    for what, cause in report.failures:
+        say(f"Left out {what}: {cause}")
+    raise Exit(bool(report.failures))
 
 
 @app.command("list")

@@ -29,6 +29,7 @@ def sharing(
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Speaker identification with each sharing structure, before and after MCE.
 
@@ -57,6 +58,7 @@ def adaptation(
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Word error against the amount of speech and the number of MLLR classes.
 

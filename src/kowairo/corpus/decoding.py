@@ -80,6 +80,7 @@ def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
         done = subprocess.run(
             recording.line,
             shell=True,
+            cwd=recording.folder,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.PIPE,

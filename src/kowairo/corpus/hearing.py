@@ -62,7 +62,7 @@ def _jobs(utterances: Sequence[Utterance]) -> list[Job]:
     """Whole recordings, so that each is decoded once, and enough of them to repay the sending."""
     by_recording: dict[Recording, Job] = {}
     for index, utterance in enumerate(utterances):
-        by_recording.setdefault(utterance.recording, []).append((index, utterance))
+        by_recording.setdefault(utterance.recording, []).append((index, utterance.anchored()))
     jobs: list[Job] = [[]]
     size = 0
     for recording, members in by_recording.items():
@@ -82,4 +82,5 @@ def _size(recording: Recording) -> int:
 
 
 def _stays(job: Job) -> bool:
-    return _size(job[0][1].recording) > _LARGEST_SENT or len(job) > 32 * _JOB_UTTERANCES
+    large = _size(job[0][1].recording) > _LARGEST_SENT or len(job) > 32 * _JOB_UTTERANCES
+    return large or job[0][1].is_live

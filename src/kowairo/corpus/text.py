@@ -1,5 +1,6 @@
 """What the readers of lists and tables share."""
 
+import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,10 +8,21 @@ from pathlib import Path
 
 from kowairo.errors import SourceError
 
+MAX_BYTES = 1 << 29  # of any file that is read whole
+
+
+def whole(path: Path) -> Path:
+    """The path of a file that is to be read whole, unless it is too large for that."""
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise OSError(
+            errno.EFBIG, f"it has {size >> 20:,} MB, and the limit is {MAX_BYTES >> 20}", path
+        )
+    return path
+
 
 def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = whole(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise SourceError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -1,7 +1,7 @@
 """What a source is read into."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -24,6 +24,7 @@ class Command:
     """A shell command that writes audio to its output, which the user has allowed to run."""
 
     line: str
+    folder: Path | None = None  # to run it in
 
     def __str__(self) -> str:
         return f"{self.line} |"
@@ -66,6 +67,16 @@ class Utterance:
         """For messages. A file's name need not be valid Unicode, and this is."""
         text = self.id.encode(errors="backslashreplace").decode()
         return f"{text} at {self.start:g} s" if self.is_excerpt else text
+
+    def anchored(self) -> "Utterance":
+        """The same from any working directory, as a job for another process must be."""
+        recording = self.recording
+        if isinstance(recording, Command):
+            recording = replace(recording, folder=recording.folder or Path.cwd())
+        elif isinstance(recording, Path) and not recording.is_absolute():
+            recording = recording.absolute()
+        name = str(recording) if self.id == str(self.recording) else self.id
+        return self if recording is self.recording else replace(self, id=name, recording=recording)
 
     def span(self, rate: float) -> slice:
         """Its part of the recording's frames, when there are so many a second."""

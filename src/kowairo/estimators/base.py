@@ -3,6 +3,8 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -23,13 +25,14 @@ from kowairo.estimators.checks import (
     generator,
 )
 from kowairo.estimators.saving import Saveable
+from kowairo.estimators.scattered import by_row
 from kowairo.mixture import em, estep, starts
 from kowairo.mixture.clustering import METHODS, Codebook
 from kowairo.mixture.covariance import Covariance
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import Rows
 from kowairo.mixture.families import Family
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.threads import serial_blas
 
 
@@ -75,7 +78,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Read in place, so it may be a memory map.
+            Read in place, so it may be a memory map or a Dask array.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight 2 counts as two rows.
@@ -132,18 +135,15 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
 
     def predict(self, X: Any) -> Array:
         """The most probable component of each row."""
-        density, values = self._density(), check_table(self, X, reset=False)
-        return estep.best(density, values, float32=values.dtype == np.float32)[0]
+        return self._by_row(_labels, X, dtype=np.int64)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each component for each row, of shape (n_samples, n_components)."""
-        density, values = self._density(), check_table(self, X, reset=False)
-        return estep.posteriors(density, values, float32=values.dtype == np.float32)
+        return self._by_row(estep.posteriors, X, width=len(self._mixture().weights))
 
     def score_samples(self, X: Any) -> Array:
         """The log-density of each row."""
-        density, values = self._density(), check_table(self, X, reset=False)
-        return estep.log_densities(density, values, float32=values.dtype == np.float32)
+        return self._by_row(estep.log_densities, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""
@@ -152,8 +152,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on X. Lower is better."""
-        scores = self.score_samples(X)
-        return float(-2 * scores.sum() + self.n_parameters_ * math.log(len(scores)))
+        return self._penalised(self.score_samples(X))
 
     def aic(self, X: Any) -> float:
         """Akaike's information criterion on X. Lower is better."""
@@ -161,8 +160,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
 
     def icl(self, X: Any) -> float:
         """The integrated completed likelihood: `bic`, plus a price on doubtful rows."""
-        _, scores = estep.best(self._density(), check_table(self, X, reset=False))
-        return float(-2 * scores.sum() + self.n_parameters_ * math.log(len(scores)))
+        return self._penalised(self._by_row(_best_scores, X))
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draw rows, and return them with their components, grouped by component."""
@@ -177,6 +175,17 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
+
+    def _by_row(
+        self, work: Callable[..., Array], X: Any, width: int | None = None, dtype: Any = float
+    ) -> Array:
+        density, values = self._mixture().density, check_table(self, X, reset=False)
+        return by_row(
+            partial(work, density, float32=values.dtype == np.float32), values, width, dtype
+        )
+
+    def _penalised(self, scores: Array) -> float:
+        return float(-2 * scores.sum() + self.n_parameters_ * math.log(len(scores)))
 
     def _check_parameters(self, n_rows: int) -> None:
         for name, least in ("n_components", 1), ("n_init", 1), ("max_iter", 0):
@@ -261,9 +270,14 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
             check_is_fitted(self)
         return Mixture(np.asarray(self.weights_), np.asarray(self.means_), self._covariance())
 
-    def _density(self) -> Density:
-        return self._mixture().density
-
     def _report(self, iteration: int, change: float) -> None:
         if self.verbose and iteration % self.verbose_interval == 0:
             print(f"  Iteration {iteration}: log-likelihood changed by {change:.5f}")
+
+
+def _labels(density: Density, values: Array, *, float32: bool) -> Array:
+    return estep.best(density, values, float32=float32)[0]
+
+
+def _best_scores(density: Density, values: Array, *, float32: bool) -> Array:
+    return estep.best(density, values, float32=float32)[1]

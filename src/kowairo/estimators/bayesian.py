@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from kowairo.estimators.factor import FactorMixture
 from kowairo.mixture import bayes, em
-from kowairo.mixture.estep import Rows
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 
 
 class BayesianFactorMixture(FactorMixture):

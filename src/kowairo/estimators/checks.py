@@ -8,7 +8,8 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from kowairo.arrays import Array
-from kowairo.mixture.estep import Rows
+from kowairo.estimators.scattered import ScatteredRows, in_whole_rows, is_scattered
+from kowairo.mixture.rows import Rows
 
 _LARGEST_COPY = 1 << 26  # bytes; a larger table in an awkward layout is converted block by block
 
@@ -27,6 +28,12 @@ def check_shaped(name: str, value: Any, shape: tuple[int, ...]) -> Array:
 
 def check_table(estimator: Any, X: Any, *, reset: bool) -> Array:
     """X as a numeric matrix, not copied. NaN is left for the E-step, which finds it for free."""
+    if is_scattered(X):
+        X = in_whole_rows(X)
+        if not (X.ndim == 2 and X.dtype.kind in "biuf"):
+            raise ValueError(f"Expected a 2D array of numbers, not {X.ndim}D of {X.dtype}.")
+        check_table(estimator, np.zeros((min(len(X), 2), X.shape[1])), reset=reset)
+        return X
     plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and len(X)
     fitted_alike = plain and not reset and X.shape[1] == estimator.n_features_in_
     if fitted_alike and not hasattr(estimator, "feature_names_in_"):
@@ -39,7 +46,10 @@ def check_table(estimator: Any, X: Any, *, reset: bool) -> Array:
 def check_rows(estimator: Any, X: Any, sample_weight: Any, *, reset: bool) -> Rows:
     """The training data, for many passes."""
     values = check_table(estimator, X, reset=reset)
-    rows = Rows(values, check_weights(sample_weight, len(values)))
+    weights = check_weights(sample_weight, len(values))
+    if is_scattered(values):
+        return ScatteredRows(values, weights)
+    rows = Rows(values, weights)
     return rows.native() if 8 * values.size <= _LARGEST_COPY else rows
 
 

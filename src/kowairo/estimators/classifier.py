@@ -1,6 +1,8 @@
 """A classifier with a mixture for each class."""
 
 import warnings
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +25,7 @@ from kowairo.estimators.checks import (
 )
 from kowairo.estimators.gaussian import GaussianMixture
 from kowairo.estimators.saving import Saveable
+from kowairo.estimators.scattered import by_row, is_scattered
 from kowairo.mixture.classes import Classes, discriminate
 from kowairo.mixture.mce import MCE
 from kowairo.mixture.model import Mixture
@@ -86,7 +89,12 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         """
         if y is None:
             raise ValueError("MixtureClassifier requires y to be passed, but the target y is None.")
-        values = validate_data(self, X, dtype=[np.float64, np.float32])
+        if not is_scattered(X):
+            values = validate_data(self, X, dtype=[np.float64, np.float32])
+        elif self.mce:
+            raise ValueError("MCE draws random crops, so it needs X in memory, not a Dask array.")
+        else:
+            values = check_table(self, X, reset=True)
         clips = Sequences(values, check_lengths(lengths, len(values)))
         targets = _check_targets(y)
         self.classes_, labels = np.unique(_by_sequence(targets, clips), return_inverse=True)
@@ -100,14 +108,14 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         if self.mce and weights is not None:
             raise ValueError("MCE counts errors, and takes no sample_weight. Repeat rows instead.")
 
-        rng, by_row = generator(self.random_state), np.repeat(labels, clips.lengths)
+        rng, row_labels = generator(self.random_state), np.repeat(labels, clips.lengths)
         with serial_blas():
-            self.estimators_ = self._fit_each(values, by_row, weights, rng)
+            self.estimators_ = self._fit_each(values, row_labels, weights, rng)
             self.class_prior_ = self._priors(
                 labels, None if weights is None else weights[clips.starts]
             )
             if self.mce:
-                self._discriminate(clips, labels, by_row, rng)
+                self._discriminate(clips, labels, row_labels, rng)
         return self
 
     def predict(self, X: Any, *, lengths: Any = None) -> Array:
@@ -125,17 +133,18 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         """The accuracy."""
         found = self.predict(X, lengths=lengths)
         if lengths is not None:
-            y = _by_sequence(np.asarray(y), Sequences(np.asarray(X), np.asarray(lengths, int)))
+            y = _by_sequence(np.asarray(y), Sequences(X, np.asarray(lengths, int)))
         return float(accuracy_score(y, found, sample_weight=sample_weight))
 
     def _joint(self, X: Any, lengths: Any) -> Array:
         check_is_fitted(self)
         values = check_table(self, X, reset=False)
         clips = Sequences(values, check_lengths(lengths, len(values)))
-        return (
-            self._classes([e._mixture() for e in self.estimators_]).scores(clips)
-            * clips.lengths[:, None]
-        )
+        classes = self._classes([e._mixture() for e in self.estimators_])
+        if not is_scattered(values):
+            return classes.scores(clips) * clips.lengths[:, None]
+        rows = by_row(partial(_row_scores, classes.mixtures), values, len(self.classes_))
+        return np.add.reduceat(rows.compute(), clips.starts) + classes.log_priors
 
     def _classes(self, mixtures: list[Mixture]) -> Classes:
         log_priors = np.log(np.maximum(self.class_prior_, 1e-300))
@@ -172,13 +181,13 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         return priors / priors.sum()
 
     def _discriminate(
-        self, clips: Sequences, labels: Array, by_row: Array, rng: np.random.Generator
+        self, clips: Sequences, labels: Array, row_labels: Array, rng: np.random.Generator
     ) -> None:
         def refit(kept: Array) -> list[Mixture]:
             least = max(self.estimators_[0].n_components, 2)
-            kept = kept | (np.bincount(by_row, kept) < least)[by_row]
+            kept = kept | (np.bincount(row_labels, kept) < least)[row_labels]
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                models = self._fit_each(clips.values[kept], by_row[kept], None, rng)
+                models = self._fit_each(clips.values[kept], row_labels[kept], None, rng)
             return [model._resumed() for model in models]
 
         start = self._classes([model._resumed() for model in self.estimators_])
@@ -187,6 +196,10 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         for model, mixture in zip(self.estimators_, trained.mixtures, strict=True):
             model._set_mixture(mixture)
         self.mce_epochs_, self.held_out_errors_ = outcome.epochs, outcome.rates
+
+
+def _row_scores(mixtures: Sequence[Mixture], values: Array) -> Array:
+    return Sequences(values, np.ones(len(values), int)).scores(mixtures)
 
 
 def _check_targets(y: Any) -> Array:
@@ -201,9 +214,9 @@ def _check_targets(y: Any) -> Array:
 def _by_sequence(targets: Array, clips: Sequences) -> Array:
     if len(targets) == len(clips):
         return targets
-    if len(targets) != len(clips.values):
-        expected = f"{len(clips.values)} rows"
-        if len(clips) < len(clips.values):
+    if len(targets) != (rows := clips.lengths.sum()):
+        expected = f"{rows} rows"
+        if len(clips) < rows:
             expected += f" in {len(clips)} sequences"
         raise ValueError(
             f"Inconsistent numbers of samples: y has {len(targets)} labels, but X has {expected}."

@@ -1,17 +1,20 @@
 """A mixture of factor analyzers, with scikit-learn's interface."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
 
 from kowairo.arrays import Array
 from kowairo.estimators.base import MixtureEstimator
-from kowairo.estimators.checks import check_choice, check_shaped, check_table
+from kowairo.estimators.checks import check_choice, check_shaped
 from kowairo.mixture.covariance import Covariance, Factored, inverse_root
+from kowairo.mixture.density import Density
 from kowairo.mixture.em import Fit
 from kowairo.mixture.estep import posteriors
 from kowairo.mixture.families import FACTOR_CODES, TIES, FactorFamily
@@ -108,17 +111,9 @@ verbose, verbose_interval
         They are the factors' means given the row, averaged over the components by their
         posteriors. Unless the loadings are tied, each component has its own axes.
         """
-        density, values = self._density(), check_table(self, X, reset=False)
-        regressions = self._covariance().regressions  # (M, q, d)
-        scores = np.zeros((len(values), regressions.shape[1]))
-        for start in range(0, len(values), _BLOCK_ROWS):
-            block, total = values[start : start + _BLOCK_ROWS], scores[start : start + _BLOCK_ROWS]
-            for m, shares in enumerate(posteriors(density, block).T):
-                near = np.flatnonzero(shares > 1e-16)
-                total[near] += shares[near, None] * (
-                    (block[near] - density.means[m]) @ regressions[m].T
-                )
-        return scores
+        check_is_fitted(self)
+        regressions = self._covariance().regressions
+        return self._by_row(partial(_factor_scores, regressions), X, width=regressions.shape[1])
 
     @property
     def collapsed_(self) -> bool:
@@ -190,3 +185,15 @@ verbose, verbose_interval
             np.repeat(part, len(self.means_) // len(part), axis=0)
             for part in (covariance.loadings, covariance.noise)
         )
+
+
+def _factor_scores(regressions: Array, density: Density, values: Array, *, float32: bool) -> Array:
+    """`regressions` is (M, q, d)."""
+    scores = np.zeros((len(values), regressions.shape[1]))
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block, total = values[start : start + _BLOCK_ROWS], scores[start : start + _BLOCK_ROWS]
+        for m, shares in enumerate(posteriors(density, block, float32=float32).T):
+            near = np.flatnonzero(shares > 1e-16)
+            offsets = block[near] - density.means[m]
+            total[near] += shares[near, None] * (offsets @ regressions[m].T)
+    return scores

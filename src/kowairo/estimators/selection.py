@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from kowairo.estimators.checks import check_choice
 from kowairo.estimators.factor import FactorMixture
+from kowairo.estimators.scattered import in_whole_rows, is_scattered
 from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.families import FACTOR_CODES, TIES
 from kowairo.progress import Progress, silent
@@ -49,7 +50,9 @@ def select_mixture(
         are stricter: tol=1e-5, max_iter=500, n_init=3.
     """
     check_choice("criterion", criterion, CRITERIA)
-    n, d = check_array(X, input_name="X").shape
+    scattered = is_scattered(X)
+    X = in_whole_rows(X) if scattered else X
+    n, d = (X if scattered else check_array(X, input_name="X")).shape
     codes = dict.fromkeys(TIES.get(family, family) for family in _listed(families))
     for code in codes:
         check_choice("family", code, FACTOR_CODES)
@@ -65,7 +68,7 @@ def select_mixture(
             "columns, and n_components at most that of rows."
         )
     best, table = None, list[dict[str, Any]]()
-    for model, row in spread(partial(_fitted, X), models):
+    for model, row in spread(partial(_fitted, X), models, stays=lambda _: scattered):
         table.append(row)
         if best is None or _rank(row, criterion) < best[0]:
             best = _rank(row, criterion), model

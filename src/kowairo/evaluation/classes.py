@@ -73,7 +73,7 @@ def study_adaptation(
     lexicon = stored.lexicon(recogniser.dictionary)
     training, testing = (_by_speaker(source, speaker) for source in (adapt, test))
     tests = {
-        name: [replace(u, text=text) for u in own if (text := words_of(u.text, lexicon))]
+        name: [replace(u.anchored(), text=text) for u in own if (text := words_of(u.text, lexicon))]
         for name, own in testing.items()
     }
     if not (speakers := [name for name in training if tests.get(name)]):
@@ -84,7 +84,8 @@ def study_adaptation(
     ]
 
     plan, curves = defaultdict(list), defaultdict[int, list[tuple[Array, float]]](list)
-    with TemporaryDirectory() as folder:
+    # Beside the report, where a cluster's workers can see it
+    with TemporaryDirectory(prefix=".kowairo-", dir=Path(report).absolute().parent) as folder:
         for done, name in enumerate(speakers):
             progress("Adapting", done, len(speakers))
             with Speech(stored.model) as speech:

@@ -64,7 +64,7 @@ def _by_amount(rows: Sequence[Row]) -> Section:
     draw(
         axes, one := select(rows, system="fixed", classes=1), "utterances", label="MLLR, one class"
     )
-    draw(axes, select(rows, system="heldout"), "utterances", label="MLLR, classes chosen")
+    draw(axes, select(rows, system="mdl"), "utterances", label="MLLR, classes by MDL")
     draw(axes, select(rows, system="default"), "utterances", label="With MAP and VFS, the default")
     for system, label, line in (
         ("unadapted", "Unadapted", "--"),

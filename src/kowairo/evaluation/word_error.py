@@ -21,6 +21,7 @@ def word_errors(recogniser: Recogniser, utterances: Sequence[Utterance]) -> list
     heard = defaultdict(list)
     for index, segment in segments(utterances, recogniser, silent):
         heard[index].append(segment.text.casefold().replace("-", " "))
+    recogniser.unload()
     found = (
         jiwer.process_words(u.text or "", " ".join(heard[i])) for i, u in enumerate(utterances)
     )

@@ -7,8 +7,9 @@ import numpy as np
 
 from kowairo.arrays import Array
 from kowairo.mixture.em import Fit
-from kowairo.mixture.estep import Rows, accumulate, posteriors
+from kowairo.mixture.estep import accumulate, posteriors
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.mixture.variational import Posterior, Prior
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kowairo.arrays import Array
 from kowairo.mixture import mce
-from kowairo.mixture.estep import Rows, accumulate
+from kowairo.mixture.estep import accumulate
 from kowairo.mixture.families import Family
 from kowairo.mixture.gradient import (
     Direction,
@@ -19,6 +19,7 @@ from kowairo.mixture.gradient import (
 )
 from kowairo.mixture.mce import MCE, Outcome
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.sequences import Sequences
 from kowairo.progress import Progress, silent
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from kowairo.arrays import Array
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import Rows, accumulate, best, not_finite
+from kowairo.mixture.estep import accumulate, best, not_finite
+from kowairo.mixture.rows import SCAN_ROWS, Rows
 from kowairo.mixture.statistics import Moments, Statistics
 
 _SAMPLE_ROWS = 4096  # or this many a component, if that is more
 _SAMPLE_ROWS_EACH = 32
-_SCAN_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Codebook:
     @classmethod
     def around(cls, centres: Array, rows: Rows) -> "Codebook":
         """Given centres, with the distortion that they leave in the first rows."""
-        rows = Rows(rows.values[:_SCAN_ROWS])
+        rows = Rows(rows[:SCAN_ROWS].values)
         if not np.isfinite(centres).all():
             raise not_finite(rows.values)
         _, scores = best(cls(centres, 1.0).density, rows.values)
@@ -56,7 +56,7 @@ def k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     """
     pilot = sample_of(rows, m, rng)
     book = _grown(_first_centre(pilot, rng), pilot, m, rng)
-    sample = pilot if pilot is rows else _importance_sample(rows, pilot, book, rng)
+    sample = pilot if len(pilot) == len(rows) else _importance_sample(rows, pilot, book, rng)
     for size in (2 * m, m + m // 2 + 1, m + m // 4 + 1) if m > 1 else ():
         book, cells = _lloyd(_grown(book, sample, size, rng), sample, steps=2)
         book = replace(book, centres=_merged(book.centres, cells.counts, m))
@@ -128,9 +128,9 @@ def sample_of(rows: Rows, m: int, rng: np.random.Generator) -> Rows:
     """Enough of the rows to place m components."""
     size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * m)
     if len(rows) <= 2 * size:
-        return rows
+        return rows[:]
     chances = None if rows.weights is None else rows.weights / rows.total_weight
-    return Rows(rows.values[np.sort(rng.choice(len(rows), size, p=chances))]).native()
+    return Rows(rows[np.sort(rng.choice(len(rows), size, p=chances))].values).native()
 
 
 def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.Generator) -> Rows:
@@ -142,14 +142,17 @@ def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.G
     sizes = np.bincount(book.nearest(pilot)[0], minlength=len(book.centres))
     rarities = (1 + sizes.mean() / np.maximum(sizes, 1)) / 2
     rate = len(pilot) / rows.total_weight / 2
-    parts = []
-    for start in range(0, len(rows), _SCAN_ROWS):
-        block = rows[start : start + _SCAN_ROWS]
+    seed = rng.integers(1 << 62)
+
+    def drawn(block: Rows, start: int) -> tuple[Array, Array]:
         cells, errors = book.nearest(block)
         chances = np.minimum(_weighted(block, rate * (rarities[cells] + errors / typical)), 1)
-        kept = np.flatnonzero(rng.random(len(block)) < chances)
-        parts.append((block.values[kept], _weighted(block[kept], 1 / chances[kept])))
-    return Rows(*map(np.concatenate, zip(*parts, strict=True))).native()
+        # Each row has its own number, however the rows are split.
+        lots = np.random.Generator(np.random.PCG64(seed).advance(start)).random(len(block))
+        kept = np.flatnonzero(lots < chances)
+        return block.values[kept], _weighted(block[kept], 1 / chances[kept])
+
+    return Rows(*map(np.concatenate, zip(*rows.scan(drawn), strict=True))).native()
 
 
 def _first_centre(rows: Rows, rng: np.random.Generator) -> Codebook:

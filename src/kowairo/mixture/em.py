@@ -7,9 +7,10 @@ import numpy as np
 
 from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import Rows, accumulate, uses_float32
+from kowairo.mixture.estep import accumulate, uses_float32
 from kowairo.mixture.families import Family, GaussianFamily
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 
 # A finer tolerance than this would measure float32's rounding, so it is worked in float64.

@@ -1,8 +1,8 @@
 """The E-step: one blocked, threaded pass over rows, for statistics or for results by row."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from kowairo.arrays import Array
 from kowairo.mixture.density import Density
 from kowairo.mixture.kernel import sweep
 from kowairo.mixture.packing import Outputs, Packed, Scratch, Totals
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.threads import in_waves, thread_count
 
@@ -20,34 +21,6 @@ _LONGEST_PART = 1e10  # so that Ctrl-C is heard
 
 _LARGEST_COPY = 1 << 23  # bytes of rows that a thread converts at a time
 _MAX_DRIFT = 30  # standard deviations from origin to mean, past which squares cancel
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A table of any numeric type and layout, which is only ever read, and its rows' weights."""
-
-    values: Array  # (n, d)
-    weights: Array | None = None  # (n,)
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: slice | Array) -> "Rows":
-        return Rows(self.values[rows], None if self.weights is None else self.weights[rows])
-
-    @cached_property
-    def total_weight(self) -> float:
-        return float(len(self) if self.weights is None else self.weights.sum(dtype=np.float64))
-
-    @property
-    def is_native(self) -> bool:
-        """Whether the kernel reads the values as they lie."""
-        flags = self.values.flags
-        return flags.c_contiguous and flags.aligned and self.values.dtype in ("f4", "f8")
-
-    def native(self) -> "Rows":
-        dtype = np.float32 if self.values.dtype == np.float32 else np.float64
-        return replace(self, values=np.require(self.values, dtype, ("C", "A", "E")))
 
 
 def accumulate(
@@ -65,15 +38,13 @@ def accumulate(
     is then used if the job is large and the density well conditioned. Totals are always float64.
     `exact` passes again if a mean turns out so far from its origin that its variance is lost.
     """
-    statistics = _pass(density, rows, moments, Outputs(), hard, float32)
-    assert statistics is not None
+    statistics = rows.total(partial(_measured, density, moments, hard, float32))
     if not exact:
         return statistics
     rounding = 1e-15 * np.abs(statistics.origins)
     if (np.abs(statistics.shifts) > _MAX_DRIFT * np.sqrt(statistics.variances) + rounding).any():
         moments = replace(moments, origins=statistics.means)
-        statistics = _pass(density, rows, moments, Outputs(), hard, float32)
-        assert statistics is not None
+        statistics = rows.total(partial(_measured, density, moments, hard, float32))
     return statistics
 
 
@@ -101,6 +72,14 @@ def posteriors(density: Density, values: Array, *, float32: bool = False) -> Arr
 def uses_float32(density: Density, n_rows: int) -> bool:
     """Whether a pass that may use single precision does."""
     return n_rows * density.cost > _WORTH_FLOAT32 and density.fits_float32
+
+
+def _measured(
+    density: Density, moments: Moments, hard: bool, float32: bool, rows: Rows
+) -> Statistics:
+    statistics = _pass(density, rows, moments, Outputs(), hard, float32)
+    assert statistics is not None
+    return statistics
 
 
 def _pass(

@@ -8,9 +8,10 @@ from kowairo.arrays import Array
 from kowairo.mixture import em
 from kowairo.mixture.clustering import METHODS, sample_of
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import Rows, accumulate, best
+from kowairo.mixture.estep import accumulate, best
 from kowairo.mixture.families import Family, GaussianFamily
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 
 

@@ -1,13 +1,15 @@
 """The default recipe: each voice is a background mixture of factor analyzers, adapted by MAP."""
 
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from kowairo.arrays import Array
+from kowairo.features.speech import N_FILTERS
 from kowairo.mixture import prior
 from kowairo.mixture.aligned import Aligner, Bank
 from kowairo.mixture.covariance import Factored
@@ -96,8 +98,30 @@ class AdaptedRecipe:
             for name, band in self.settings["bands"].items()
         ]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is sent with every job, and its bands take longer to prepare than some jobs do."""
+        return _received, (pickle.dumps((self.settings, self.arrays)),)
+
+    def check(self) -> None:
+        """Raise `ValueError`, or the like, unless the settings and the arrays fit together."""
+        values = np.ones((8, N_FILTERS + 1))
+        if self.settings["name"] != "default" or len(self.bands) != 3:
+            raise ValueError
+        for band in self.bands:
+            for view, aligner in zip(band.views, band.aligners, strict=True):
+                shape = views.rows_of([view], values)[0].shape[1], len(aligner.offsets)
+                if shape != (aligner.background.means.shape[1], view.n_cepstra):
+                    raise ValueError
+            if not (band.views and min(band.mean_relevance, band.covariance_relevance) > 0):
+                raise ValueError
+
     def analyse(self, samples: Array) -> Features | None:
         return views.analyse(samples)
+
+
+@lru_cache(2)
+def _received(pickled: bytes) -> AdaptedRecipe:
+    return AdaptedRecipe(*pickle.loads(pickled))
 
 
 def _aligner(arrays: Mapping[str, Array], prefix: str) -> Aligner:

@@ -27,7 +27,11 @@ class Adviser:
         self._store, self._recipe = store, recipe
         with store.reading():
             self._voices = {voice.speaker: voice for voice in store.voices()}
-            self._sketches = {name: np.frombuffer(b, "<f4") for name, b in store.sketches().items()}
+            sketches = store.sketches()
+        self._names, self._places = list[str](), dict[str, int]()
+        self._sketches = np.empty((0, 0), np.float32)
+        for name, sketch in sketches.items():
+            self._note(name, np.frombuffer(sketch, "<f4"))
 
     def review(
         self, voice: Voice, bands: Mapping[int, Learned], new: Sequence[Clip]
@@ -39,22 +43,30 @@ class Adviser:
                 f"{name} has {seconds:.1f} s of speech. With more speech, {GOOD_SECONDS} s or "
                 "better 30, the voice is recognised far more often."
             )
-        self._sketches.pop(name, None)
-        others = {other: self._ratios(other, voice, bands) for other in self._nearest(sketch)}
+        others = {other: self._ratios(other, voice, bands) for other in self._nearest(sketch, name)}
         for other, (learned, ratios, expected) in others.items():
             if np.median(ratios) > _TWIN * max(learned.expected, expected, 1):
                 notes.append(f"{name} and {other} sound like one person.")
         notes.extend(_strays(name, bands[voice.band].trials, others, {clip.id for clip in new}))
-        self._voices[name], self._sketches[name] = voice, sketch
+        self._voices[name] = voice
+        self._note(name, sketch)
         return sketch.tobytes(), notes
 
-    def _nearest(self, sketch: Array) -> list[str]:
-        names = list(self._sketches)
-        if len(names) <= _NEIGHBOURS:
-            return names
-        sketches = np.stack(list(self._sketches.values()))
-        distances = (((sketches - sketch) / (sketches.std(axis=0) + 1e-6)) ** 2).sum(axis=1)
-        return [names[i] for i in np.argsort(distances)[:_NEIGHBOURS]]
+    def _nearest(self, sketch: Array, own: str) -> list[str]:
+        known = self._sketches[: len(self._places)]
+        if not len(known):
+            return []
+        some = known[:: 1 + len(known) // 200]
+        distances = (known - sketch) ** 2 @ (1 / (some.var(axis=0) + 1e-12))
+        nearest = np.argsort(distances)[: _NEIGHBOURS + 1]
+        return [name for i in nearest if (name := self._names[i]) != own][:_NEIGHBOURS]
+
+    def _note(self, name: str, sketch: Array) -> None:
+        if (place := self._places.setdefault(name, len(self._names))) == len(self._names):
+            self._names.append(name)
+        if place >= len(self._sketches):
+            self._sketches = np.resize(self._sketches, (2 * place + 1, len(sketch)))
+        self._sketches[place] = sketch
 
     def _ratios(
         self, other: str, voice: Voice, bands: Mapping[int, Learned]

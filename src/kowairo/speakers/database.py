@@ -1,12 +1,16 @@
 """The file of a speaker library: opening it, its format, and transactions on it."""
 
 import io
+import json
+import math
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import RLock
+from tokenize import TokenError
 
 import numpy as np
 
@@ -61,16 +65,31 @@ class ConflictError(LibraryError):
 
 
 def to_blob(array: Array) -> bytes:
+    """NumPy's .npy form, and then its CRC-32, which format 1 did not have."""
     buffer = io.BytesIO()
     np.save(buffer, array, allow_pickle=False)
-    return buffer.getvalue()
+    return buffer.getvalue() + zlib.crc32(buffer.getbuffer()).to_bytes(4)
 
 
 def from_blob(blob: bytes) -> Array:
     try:
-        return np.load(io.BytesIO(blob), allow_pickle=False)
-    except (ValueError, EOFError, MemoryError, TypeError):
-        raise sqlite3.DatabaseError("an array in it is damaged") from None
+        file = io.BytesIO(blob)
+        np.lib.format.read_magic(file)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+        array = np.frombuffer(blob, dtype, math.prod(shape), file.tell())
+        end = file.tell() + array.nbytes
+        if dtype.kind == "f" and blob[end:] in (
+            b"",
+            zlib.crc32(memoryview(blob)[:end]).to_bytes(4),
+        ):
+            return array.reshape(shape, order="F" if by_column else "C")
+    except (ValueError, TypeError, SyntaxError, OverflowError, TokenError):
+        pass
+    raise damaged("an array")
+
+
+def damaged(what: str) -> sqlite3.DatabaseError:
+    return sqlite3.DatabaseError(f"{what} in it is damaged")
 
 
 class Database:
@@ -179,5 +198,7 @@ class Database:
             foreign = getattr(error, "sqlite_errorname", None) == "SQLITE_NOTADB"
             cause = "this is not a kowairo speaker library" if foreign else error
             raise LibraryError(f"{self}: {cause}") from None
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            raise LibraryError(f"{self}: {damaged('a setting')}") from None
         except OSError as error:
             raise LibraryError(f"{self}: {error.strerror}") from None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import soxr
 
 from kowairo.arrays import Array
 from kowairo.errors import ModelError, UsageError
-from kowairo.threads import in_waves, thread_count
+from kowairo.workers import alongside
 
 HUB = "hf://"
 _LEAST_FRAMES = 30  # a shorter clip is repeated: networks that halve time need several frames
@@ -124,28 +125,28 @@ class Encoder:
 
     def embed_frames(self, clips: Sequence[Array]) -> list[Array]:
         """Clips of one length run together. None is padded, which would change its embedding."""
-        session, by_length = _session(self.path, self.sha256, os.getpid()), defaultdict(list)
-        (entry,) = session.get_inputs()
+        (entry,) = _session(self.path, self.sha256, os.getpid()).get_inputs()
+        by_length, batches = defaultdict(list), list[list[int]]()
         for i, frames in enumerate(clips):
             by_length[len(frames)].append(i)
-        batches = []
         for length, members in sorted(by_length.items()):
             size = 1 if entry.shape[0] == 1 else max(_BATCH_FRAMES // length, 1)
             batches += [members[i : i + size] for i in range(0, len(members), size)]
-
-        def run(batch: list[int]) -> dict[int, Array]:
-            try:
-                output = session.run(None, {entry.name: np.stack([clips[i] for i in batch])})[-1]
-                vectors = np.asarray(output, np.float32).reshape(len(batch), -1)
-            except Exception as error:  # onnxruntime's errors have no other base
-                raise _unfit(self.path, f"it fails on filterbanks ({_gist(error)})") from None
-            lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-            if vectors.shape[1] < 2 or not (np.isfinite(lengths).all() and lengths.all()):
-                raise _unfit(self.path, "what it gives is no embedding")
-            return dict(zip(batch, vectors / lengths, strict=True))
-
-        found = {i: e for part in in_waves(run, batches, thread_count()) for i, e in part.items()}
+        outputs = alongside(self._run, (np.stack([clips[i] for i in batch]) for batch in batches))
+        found = dict(zip(chain(*batches), chain(*outputs), strict=True))
         return [found[i] for i in range(len(clips))]
+
+    def _run(self, batch: Array) -> Array:
+        session = _session(self.path, self.sha256, os.getpid())
+        try:
+            output = session.run(None, {session.get_inputs()[0].name: batch})[-1]
+            vectors = np.asarray(output, np.float32).reshape(len(batch), -1)
+        except Exception as error:  # onnxruntime's errors have no other base
+            raise _unfit(self.path, f"it fails on filterbanks ({_gist(error)})") from None
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if vectors.shape[1] < 2 or not (np.isfinite(lengths).all() and lengths.all()):
+            raise _unfit(self.path, "what it gives is no embedding")
+        return vectors / lengths
 
 
 def digest_of(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Enrolling: stage the clips, learn each voice, and make them all visible at once."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from kowairo.corpus import Utterance
 from kowairo.features.speech import FRAME_RATE
@@ -9,12 +10,13 @@ from kowairo.speakers.advice import Adviser
 from kowairo.speakers.database import ConflictError
 from kowairo.speakers.embedding import voice_model
 from kowairo.speakers.encoder import Encoder
-from kowairo.speakers.learning import LEAST_SECONDS, Learned, frames_by_band, learn
+from kowairo.speakers.learning import LEAST_SECONDS, Learned, Lessons, learn
 from kowairo.speakers.recipe import Recipe
 from kowairo.speakers.results import Enrolment, Speaker
 from kowairo.speakers.staging import stage_clips
-from kowairo.speakers.store import ENCODED, Change, Clip, Store, Voice
-from kowairo.threads import in_waves, serial_blas, thread_count
+from kowairo.speakers.store import ENCODED, Change, Store, Voice
+from kowairo.threads import serial_blas
+from kowairo.workers import alongside
 
 _ATTEMPTS = 5
 
@@ -53,12 +55,13 @@ def _attempt(
     staged = stage_clips(store, recipe, encoder, utterances, report, progress)
     old = {speaker: store.clips_of(speaker) for speaker in staged}
 
-    def work(speaker: str) -> tuple[Voice, dict[int, Learned]]:
-        return _voice(store, recipe, speaker, old[speaker] + staged[speaker])
+    def job(speaker: str) -> tuple[str, Lessons]:
+        clips = old[speaker] + staged[speaker]  # the order given must not matter
+        return speaker, Lessons(store, sorted(clips, key=lambda clip: clip.hash or b""))
 
     adviser, changes = Adviser(store, recipe), []
     pending = [speaker for speaker in staged if staged[speaker] or not old[speaker]]
-    for done, (voice, bands) in enumerate(in_waves(work, pending, thread_count())):
+    for done, (voice, bands) in enumerate(alongside(partial(_voice, recipe), map(job, pending))):
         progress("Learning voices", done, len(pending))
         speaker = voice.speaker
         if not bands:
@@ -81,13 +84,11 @@ def _attempt(
     return report
 
 
-def _voice(
-    store: Store, recipe: Recipe, speaker: str, clips: list[Clip]
-) -> tuple[Voice, dict[int, Learned]]:
+def _voice(recipe: Recipe, job: tuple[str, Lessons]) -> tuple[Voice, dict[int, Learned]]:
     """A voice in each band that has enough of it: the least speech, and a fair share of it all."""
-    clips = sorted(clips, key=lambda clip: clip.hash or b"")  # the order given must not matter
-    frames = frames_by_band(store, clips, len(recipe.bands))
+    speaker, lessons = job
+    frames = lessons.frames_by_band(len(recipe.bands))
     enough = frames >= max(LEAST_SECONDS * FRAME_RATE, min(frames[-1] / 3, 20 * FRAME_RATE))
-    bands = {i: learn(store, clips, band, i) for i, band in enumerate(recipe.bands) if enough[i]}
+    bands = {i: learn(lessons, band, i) for i, band in enumerate(recipe.bands) if enough[i]}
     expected = [bands[i].expected if i in bands else None for i in range(len(enough))]
-    return Voice(speaker, len(clips), int(frames[-1]), expected), bands
+    return Voice(speaker, len(lessons.clips), int(frames[-1]), expected), bands

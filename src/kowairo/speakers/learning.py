@@ -7,7 +7,7 @@ import numpy as np
 
 from kowairo.arrays import Array
 from kowairo.features.speech import FRAME_RATE
-from kowairo.speakers.recipe import Band, Summary
+from kowairo.speakers.recipe import Band, Features, Summary
 from kowairo.speakers.store import Clip, Store
 
 LEAST_SECONDS = 2.0  # of speech, to enrol
@@ -41,18 +41,33 @@ class Learned:
         return float(np.average(ratios, weights=frames))
 
 
-def frames_by_band(store: Store, clips: Sequence[Clip], n_bands: int) -> Array:
-    """The frames that fill each band. Wide-band audio fills the narrower ones too."""
-    frames, bands = np.array(store.shapes(clips), int).reshape(-1, 2).T
-    return np.bincount(bands, frames, n_bands).cumsum().astype(int)
+class Lessons:
+    """A speaker's clips, read from the library a piece at a time, or all at once to be sent."""
+
+    def __init__(self, store: Store, clips: Sequence[Clip]) -> None:
+        self.clips, self.shapes, self._store = clips, store.shapes(clips), store
+        self._pieces: list[tuple[Clip, Features]] | None = None
+
+    def __iter__(self) -> Iterator[tuple[Clip, Features]]:
+        if self._pieces is not None:
+            return iter(self._pieces)
+        return ((clip, piece) for clip in self.clips for piece in self._store.features(clip))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"clips": self.clips, "shapes": self.shapes, "_pieces": list(self)}
+
+    def frames_by_band(self, n_bands: int) -> Array:
+        """The frames that fill each band. Wide-band audio fills the narrower ones too."""
+        frames, bands = np.array(self.shapes, int).reshape(-1, 2).T
+        return np.bincount(bands, frames, n_bands).cumsum().astype(int)
 
 
-def learn(store: Store, clips: Sequence[Clip], band: Band, index: int) -> Learned:
+def learn(lessons: Lessons, band: Band, index: int) -> Learned:
     """Train on the clips that fill the band at this `index`, and cross-validate in three folds."""
-    sizes = [frames for frames, filled in store.shapes(clips) if filled <= index]
+    sizes = [frames for frames, filled in lessons.shapes if filled <= index]
     stride = -(-max(len(sizes), sum(sizes) // _TRIAL_FRAMES) // _MOST_TRIALS)
     folds, total = [Fold(band) for _ in range(FOLDS)], np.zeros(1)
-    for n, (clip, i, rows) in enumerate(stretches(store, clips, band, index)):
+    for n, (clip, i, rows) in enumerate(stretches(lessons, band, index)):
         folds[i].add(clip, rows, tried=n % stride == 0)
         total = total + rows.sum(axis=0)
 
@@ -89,22 +104,19 @@ class Fold:
             self._rest, self._waiting = [self._band.pool([*self._rest, lump])], []
 
 
-def stretches(
-    store: Store, clips: Sequence[Clip], band: Band, index: int
-) -> Iterator[tuple[Clip, int, Array]]:
+def stretches(lessons: Lessons, band: Band, index: int) -> Iterator[tuple[Clip, int, Array]]:
     """Rows, a few seconds at a time, with their fold: a third of all the speech, in its order.
 
     A fold ends with a clip where it can, since the same clip flatters a model.
     """
-    position, total = 0, sum(frames for frames, filled in store.shapes(clips) if filled <= index)
-    for clip in clips:
-        for piece in store.features(clip):
-            if piece.band > index:
-                continue
-            rows = band.rows(piece.values)
-            whole = len(rows) < total // FOLDS - 1  # so that no fold can be skipped
-            middle = position + len(rows) // 2
-            size = min(_TRIAL_FRAMES, total / FOLDS / (1 if whole else 2))
-            for part in np.array_split(rows, int(np.ceil(len(rows) / size))):
-                yield clip, FOLDS * (middle if whole else position + len(part) // 2) // total, part
-                position += len(part)
+    position, total = 0, sum(frames for frames, filled in lessons.shapes if filled <= index)
+    for clip, piece in lessons:
+        if piece.band > index:
+            continue
+        rows = band.rows(piece.values)
+        whole = len(rows) < total // FOLDS - 1  # so that no fold can be skipped
+        middle = position + len(rows) // 2
+        size = min(_TRIAL_FRAMES, total / FOLDS / (1 if whole else 2))
+        for part in np.array_split(rows, int(np.ceil(len(rows) / size))):
+            yield clip, FOLDS * (middle if whole else position + len(part) // 2) // total, part
+            position += len(part)

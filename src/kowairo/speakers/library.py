@@ -18,7 +18,13 @@ from kowairo.speakers.encoder import Encoder
 from kowairo.speakers.judge import STRANGERS, Judge
 from kowairo.speakers.names import clean_name, labelled
 from kowairo.speakers.recipe import Recipe
-from kowairo.speakers.recipes import describe, recipe_named, recorded_recipe, same_recipe
+from kowairo.speakers.recipes import (
+    background_recipe,
+    describe,
+    recipe_named,
+    recorded_recipe,
+    same_recipe,
+)
 from kowairo.speakers.results import Enrolment, Identification, Speaker, Verification
 from kowairo.speakers.scoring import Scorer
 from kowairo.speakers.store import Store
@@ -39,6 +45,8 @@ class SpeakerLibrary:
     recipe
         "default", "paper" or a `PaperRecipe`, for a new library. An existing one keeps its own,
         and refuses another.
+    background
+        A file from `train_background`, for a new library, in the place of the built-in one.
     encoder
         A pretrained encoder to fuse with the mixtures, for a new library: the path of an ONNX
         file, or an `Encoder`. For an existing library, it is where its own encoder now is.
@@ -49,11 +57,14 @@ class SpeakerLibrary:
         path: str | PathLike[str] | None = None,
         recipe: str | Recipe | None = None,
         *,
+        background: str | PathLike[str] | None = None,
         encoder: Encoder | str | PathLike[str] | None = None,
     ) -> None:
+        if background is not None and recipe not in (None, "default"):
+            raise UsageError("A background of your own goes with the default recipe.")
         self._given, self._encoder = Encoder.of(encoder), None
         self._store = Store(None if path is None else Path(path))
-        self._wanted = recipe
+        self._wanted = recipe if background is None else background_recipe(Path(background))
         self._recipe: Recipe | None = None
         self._scorer: tuple[object, Scorer] | None = None
         try:
@@ -80,7 +91,7 @@ class SpeakerLibrary:
         wanted = recipe_named(self._wanted) if isinstance(self._wanted, str) else self._wanted
         if not self._store.exists():
             return wanted or recipe_named("default")
-        own = recorded_recipe(self._store.setting("recipe"), self._store.arrays())
+        own = recorded_recipe(self._store.setting("recipe"), self._store.arrays(), self._store)
         if wanted is not None and not (
             self._wanted == own.settings["name"] or same_recipe(wanted, own)
         ):

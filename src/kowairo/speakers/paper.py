@@ -15,6 +15,7 @@ from kowairo.mixture.covariance import Full
 from kowairo.mixture.families import TIES, Family, family_named
 from kowairo.mixture.mce import MCE, Outcome
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.progress import Progress, silent
 from kowairo.speakers.background import built_in
 from kowairo.speakers.recipe import Features, Summary
@@ -98,9 +99,9 @@ class PaperRecipe:
 
     def fit(self, frames: Array) -> Mixture:
         """A speaker's mixture. The same frames always give the same one."""
-        from kowairo.mixture import bayes, em, estep, starts  # these load Numba
+        from kowairo.mixture import bayes, em, starts  # these load Numba
 
-        rows, rng = estep.Rows(frames), np.random.default_rng(0)
+        rows, rng = Rows(frames), np.random.default_rng(0)
         family = self.family(variances := frames.var(axis=0, dtype=np.float64) + 1e-9)
         first = starts.by_method(family, rows, self.n_components, "lbg", rng)
         if self.bayesian:

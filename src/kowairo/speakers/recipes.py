@@ -1,13 +1,14 @@
 """Finding a recipe: by its name, or from what a library has recorded."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kowairo.arrays import Array
-from kowairo.errors import UsageError
+from kowairo.errors import LibraryError, UsageError
 from kowairo.speakers.adapted import AdaptedRecipe
-from kowairo.speakers.background import built_in
+from kowairo.speakers.background import built_in, load
 from kowairo.speakers.paper import PaperRecipe
 from kowairo.speakers.recipe import Recipe
 
@@ -20,11 +21,25 @@ def recipe_named(name: str) -> Recipe:
     raise UsageError(f"There is no recipe {name!r}. The recipes are default and paper.")
 
 
-def recorded_recipe(settings: dict[str, Any], arrays: dict[str, Array]) -> Recipe:
-    if settings["name"] == "paper":
-        options = {key: value for key, value in settings.items() if key != "name"}
-        return PaperRecipe(**options, arrays=arrays)
-    return AdaptedRecipe(settings, arrays)
+def recorded_recipe(settings: Any, arrays: dict[str, Array], where: object) -> Recipe:
+    """From a library or a background's file. All of it is checked here, before any use."""
+    try:
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError
+        if settings["name"] == "paper":
+            options = {key: value for key, value in settings.items() if key != "name"}
+            paper = PaperRecipe(**options, arrays=arrays)
+            paper.bank([arrays["background"]])
+            return paper
+        recipe = AdaptedRecipe(settings, arrays)
+        recipe.check()
+    except (LookupError, ValueError, TypeError, AttributeError):
+        raise LibraryError(f"{where}: its background model is damaged") from None
+    return recipe
+
+
+def background_recipe(path: Path) -> Recipe:
+    return recorded_recipe(*load(path), path)
 
 
 def same_recipe(first: Recipe, second: Recipe) -> bool:
@@ -34,4 +49,7 @@ def same_recipe(first: Recipe, second: Recipe) -> bool:
 
 
 def describe(recipe: Recipe) -> str:
-    return repr(recipe) if isinstance(recipe, PaperRecipe) else "the default recipe"
+    if isinstance(recipe, PaperRecipe):
+        return repr(recipe)
+    own = "" if same_recipe(recipe, recipe_named("default")) else ", on a background of its own"
+    return f"the default recipe{own}"

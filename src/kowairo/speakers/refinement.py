@@ -12,7 +12,7 @@ from kowairo.mixture.mce import MCE, Outcome
 from kowairo.mixture.sequences import Sequences
 from kowairo.progress import Progress
 from kowairo.speakers.adapted import AdaptedBand
-from kowairo.speakers.learning import FOLDS, Fold, stretches
+from kowairo.speakers.learning import FOLDS, Fold, Lessons, stretches
 from kowairo.speakers.paper import PaperRecipe
 from kowairo.speakers.recipe import Recipe
 from kowairo.speakers.store import Store, Voice
@@ -99,7 +99,9 @@ def _corrections(
         progress("Learning voices", label, len(voices))
         share = max(_MOST_CROPS / len(voices), 12) * 2 * options.crop / voice.frames
         folds = [Fold(band) for _ in range(FOLDS)]
-        for clip, fold, rows in stretches(store, store.clips_of(voice.speaker), band, index):
+        for clip, fold, rows in stretches(
+            Lessons(store, store.clips_of(voice.speaker)), band, index
+        ):
             folds[fold].add(clip, rows, tried=False)
             if rng.random() < share:
                 held = rng.random() < options.held_out

@@ -9,11 +9,18 @@ from typing import Any, NamedTuple
 
 from kowairo.arrays import Array
 from kowairo.errors import LibraryError
-from kowairo.speakers.database import ConflictError, Database, from_blob, to_blob
+from kowairo.speakers.database import ConflictError, Database, damaged, from_blob, to_blob
 from kowairo.speakers.embedding import Embedded
 from kowairo.speakers.recipe import Features
 
 ENCODED = -1  # the band that a voice's embeddings are filed under
+_SETTINGS = {  # and the keys of each
+    "recipe": {"name"},
+    "encoder": {"path", "sha256", "conventions", "rate", "n_filters"},
+    "calibration": {"limits", "claim_limits"},
+    "refinement": {"band"},
+    "erasing": set(),
+}
 
 
 class Clip(NamedTuple):
@@ -39,6 +46,15 @@ class Voice:
         """The widest that it has a model in."""
         return self.expected.count(None)
 
+    @property
+    def is_whole(self) -> bool:
+        match self:
+            case Voice(str(), int(), int(frames), [*_, float()] as expected) if frames > 0:
+                return len(expected) in (1, 3) and all(
+                    isinstance(ratio, float) for ratio in expected[self.band :]
+                )
+        return False
+
 
 class Staged(NamedTuple):
     clip: Clip
@@ -60,8 +76,14 @@ class Store(Database):
     # Settings
 
     def setting(self, name: str) -> Any:
-        rows = self._select("SELECT value FROM settings WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else None
+        with self.reading():
+            rows = self._select("SELECT value FROM settings WHERE name = ?", name)
+            value = json.loads(str(rows[0][0])) if rows else None
+            if value is not None and not (
+                isinstance(value, dict) and _SETTINGS[name] <= set(value)
+            ):
+                raise damaged("a setting")
+            return value
 
     def put_setting(self, name: str, value: Any) -> None:
         with self.writing() as sql:
@@ -135,7 +157,11 @@ class Store(Database):
         query = (
             "SELECT speaker, clips, frames, expected FROM voices WHERE enrolled ORDER BY speaker"
         )
-        return [Voice(name, clips, n, json.loads(e)) for name, clips, n, e in self._select(query)]
+        with self.reading():
+            voices = [Voice(s, c, n, json.loads(str(e))) for s, c, n, e in self._select(query)]
+            if not all(voice.is_whole for voice in voices):
+                raise damaged("a speaker")
+            return voices
 
     def sketches(self) -> dict[str, bytes]:
         return dict(self._select("SELECT speaker, sketch FROM voices WHERE enrolled"))
@@ -197,6 +223,8 @@ class Store(Database):
                 self.put_setting("refinement", {"band": band})
 
     def remove(self, speakers: Iterable[str]) -> None:
+        """If it is interrupted after the speakers have gone, the next call finishes the erasing."""
+        self._erase()
         with self.writing() as sql:
             for speaker in speakers:
                 if not sql.execute("DELETE FROM clips WHERE speaker = ?", (speaker,)).rowcount:
@@ -204,7 +232,8 @@ class Store(Database):
                 for table in "voices", "adaptations":
                     sql.execute(f"DELETE FROM {table} WHERE speaker = ?", (speaker,))
             self._drop_refinement(sql)
-        self.compact()
+            self.put_setting("erasing", {})
+        self._erase()
 
     def rename(self, old: str, new: str) -> None:
         with self.writing() as sql:
@@ -238,6 +267,11 @@ class Store(Database):
         close = get_close_matches(speaker, [voice.speaker for voice in self.voices()], n=1)
         hint = f". Did you mean {close[0]}?" if close else ""
         return LibraryError(f"{self}: there is no speaker named {speaker}{hint}")
+
+    def _erase(self) -> None:
+        if self.setting("erasing") is not None:
+            self.compact()
+            self.put_setting("erasing", None)
 
     def _drop_refinement(self, sql: Connection) -> None:
         """Refined models were trained against each other, so any change outdates them all."""

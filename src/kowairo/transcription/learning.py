@@ -24,10 +24,10 @@ from kowairo.arrays import Array
 from kowairo.errors import UsageError
 from kowairo.speakers import SpeakerLibrary
 from kowairo.threads import serial_blas
-from kowairo.transcription.recogniser import Recogniser, Word, unload
+from kowairo.transcription.recogniser import Recogniser, Word
 
 _PRIORS = {"mllr": 300.0, "vfs": 80.0, "map": 30.0}  # in frames
-_LEAST_CONFIDENCE = 0.45  # the mean posterior of a speaker's words
+_LEAST_CONFIDENCE = 0.4  # the mean posterior of a speaker's words
 # The decoder must be loaded again for each new model, which costs as much as decoding 2 s. So a
 # model is made when its speech has grown by so many frames, and by such a share.
 _LEAST_FRAMES, _GROWTH = 300, 0.3
@@ -117,7 +117,7 @@ class Tutor(ExitStack):
 
     def _discard(self, pupil: _Pupil) -> None:
         if pupil.recogniser is not self._plain:
-            unload(pupil.recogniser)
+            pupil.recogniser.unload()
             shutil.rmtree(pupil.recogniser.model.parent, ignore_errors=True)
         pupil.recogniser, pupil.model, pupil.used = self._plain, self._stored.model, 0
 

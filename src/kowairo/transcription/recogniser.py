@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import threading
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -65,11 +66,15 @@ class Recogniser:
         return cls(model.absolute(), stored.front_end.rate, given[0], given[1], given[2], stamp)
 
     def load(self) -> Any:
-        """Its decoder. A process keeps the few that it has used last."""
-        _loaded[self] = _loaded.pop(self, None) or _decoder(self)
-        if len(_loaded) > _MOST_LOADED:
-            unload(next(iter(_loaded)))
-        return _loaded[self]
+        """Its decoder. Each thread keeps the few that it has used last."""
+        loaded = _loaded.decoders
+        loaded[self] = loaded.pop(self, None) or _decoder(self)
+        if len(loaded) > _MOST_LOADED:
+            del loaded[next(iter(loaded))]
+        return loaded[self]
+
+    def unload(self) -> None:
+        _loaded.decoders.pop(self, None)
 
     def recognise(self, samples: Array, start: float = 0.0) -> list[Word]:
         """One utterance, which begins at `start` seconds. The result owes nothing to the last."""
@@ -91,11 +96,12 @@ class Recogniser:
         ]
 
 
-_loaded: dict[Recogniser, Any] = {}
+class _Loaded(threading.local):
+    def __init__(self) -> None:
+        self.decoders: dict[Recogniser, Any] = {}
 
 
-def unload(recogniser: Recogniser) -> None:
-    _loaded.pop(recogniser, None)
+_loaded = _Loaded()
 
 
 def _decoder(recogniser: Recogniser) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from kowairo.adaptation.htk.parameters import BASES, Kind
 from kowairo.arrays import Array
+from kowairo.corpus.text import whole
 from kowairo.errors import ModelError
 
 Span: TypeAlias = tuple[Path, int, int]
@@ -45,7 +46,7 @@ class Definitions:
 
     def read(self, path: Path) -> None:
         try:
-            self._path, self._text, self._at = path, path.read_text("utf-8-sig"), 0
+            self._path, self._text, self._at = path, whole(path).read_text("utf-8-sig"), 0
         except OSError as error:
             raise ModelError(f"{path}: {error.strerror}") from None
         except UnicodeDecodeError:

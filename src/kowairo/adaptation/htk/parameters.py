@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kowairo.arrays import Array
+from kowairo.corpus.text import whole
 from kowairo.errors import AudioError
 from kowairo.features import deltas
 
@@ -49,7 +50,7 @@ class Kind:
 
 def read_parameters(path: Path) -> tuple[Array, Kind, float]:
     """The frames, their kind, and how many there are a second."""
-    data = path.read_bytes()
+    data = whole(path).read_bytes()
     count, period, size, code = struct.unpack(">iihH", data[:12].ljust(12))
     flags = {flag for i, flag in enumerate(_FLAGS) if code >> (6 + i) & 1}
     unit = 2 if "C" in flags else 4

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kowairo.arrays import Array
+from kowairo.corpus.text import whole
 from kowairo.errors import ModelError
 
 _MARK = 0x11223344
@@ -19,7 +20,7 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self.path, self.at, self.order = path, 0, "<"
         try:
-            self.data = path.read_bytes()
+            self.data = whole(path).read_bytes()
         except OSError as error:
             raise ModelError(f"{path}: {error.strerror}") from None
 

@@ -8,11 +8,13 @@ import tempfile
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
 from kowairo.arrays import Array
+from kowairo.corpus.text import whole
 from kowairo.errors import AudioError, ModelError
 
 # For each kind of feature: the statics, short and long deltas and second deltas ("c", "d", "l" and
@@ -75,7 +77,7 @@ class FrontEnd:
 
     def cepstra(self, samples: Array) -> Array:
         """The decoder has no call that returns them, but it can log them."""
-        decoder, logs = _listener(self.folder, repr(self.options), os.getpid())
+        decoder, logs = _listener(self.folder, repr(self.options), (os.getpid(), get_ident()))
         decoder.reinit_feat()  # noise removal would carry its state over
         decoder.start_utt()
         decoder.process_raw(pcm(samples), no_search=True, full_utt=True)
@@ -88,7 +90,7 @@ class FrontEnd:
 
     def read(self, path: Path) -> Array:
         """Cepstra from a .mfc file: a count of floats and then they, in either byte order."""
-        data = path.read_bytes()
+        data = whole(path).read_bytes()
         count, extra = divmod(len(data) - 4, 4 * self._n_cepstra)
         for order in "<>":
             if (
@@ -133,8 +135,8 @@ class FrontEnd:
         return frames.astype(np.float32)
 
 
-@lru_cache(4)
-def _listener(folder: Path, options: str, process: int) -> tuple[Any, Path]:
+@lru_cache(64)
+def _listener(folder: Path, options: str, thread: tuple[int, int]) -> tuple[Any, Path]:
     """A decoder that does as little as it can, and the folder that it logs to."""
     from pocketsphinx import Decoder
 

@@ -1,0 +1,66 @@
+"""After a kill at any moment, what is stored is as before or as after, and a rerun finishes."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sqlite3
+import time
+
+import pytest
+from support.commands import kowairo
+from support.examples import CLIPS, VOICES
+from support.processes import finish, start
+
+
+def library_state(path):
+    with contextlib.closing(sqlite3.connect(path)) as sql:
+        assert sql.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        refined = sql.execute("SELECT model FROM models WHERE refined").fetchall()
+    named = kowairo("identify", path, CLIPS / "ada-1.ogg", CLIPS / "chiyo-1.ogg", "--top", 3)
+    return kowairo("speakers", "list", path), named, refined
+
+
+def model_state(path):
+    return {file.name: file.read_bytes() for file in path.iterdir()}
+
+
+@pytest.mark.parametrize("job", ["enroll", "refine", "remove", "adapt"])
+def test_kills(job, team, tmp_path, rng, full):
+    target, state, module = tmp_path / "target", library_state, "kowairo.speakers.refinement"
+    command = {
+        "enroll": ["enroll", target, VOICES],
+        "refine": ["speakers", "refine", target],
+        "remove": ["speakers", "remove", target, "ada"],
+        "adapt": ["adapt", VOICES / "ben", "--out", target, "--force"],
+    }[job]
+    first, copy = team, shutil.copy
+    if job == "refine":  # one voice under two names, so that there are errors to lessen
+        first = tmp_path / "paper"
+        options = "--recipe", "paper", "--components", 2
+        for name, files in ("a", "[12].ogg"), ("b", "[34].ogg"):
+            kowairo("enroll", first, *VOICES.glob(f"*/{files}"), "--speaker", name, *options)
+    if job == "adapt":
+        first, copy, state, module = tmp_path / "old", shutil.copytree, model_state, "numba"
+        assert kowairo("adapt", VOICES / "ada", "--out", first).status == 0
+
+    def begin():
+        shutil.rmtree(target, ignore_errors=True)
+        copy(first, target)
+        return start(*command, module=module)
+
+    process, began = begin(), time.monotonic()
+    assert finish(process).status == 0
+    seconds, before, after = time.monotonic() - began, state(first), state(target)
+    assert before != after or job == "refine"
+    # Removing is over in the first moments, and the rest is Python's exit.
+    for share in rng.random(25 if full else 3) ** (3 if job == "remove" else 0.5):
+        process = begin()
+        time.sleep(share * seconds)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        finish(process)
+        assert (now := state(target)) in (before, after)
+        assert kowairo(*command).status == (1 if job == "remove" and now == after else 0)
+        assert state(target) == after
+        assert job != "remove" or b"examples/voices/ada" not in target.read_bytes()
