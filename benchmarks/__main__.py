@@ -5,7 +5,16 @@ from importlib import import_module
 
 from threadpoolctl import threadpool_info
 
-PARTS = ["mixtures", "features", "speakers", "accuracy", "adaptation"]
+PARTS = [
+    "mixtures",
+    "features",
+    "speakers",
+    "accuracy",
+    "encoder",
+    "tracking",
+    "adaptation",
+    "scale",
+]
 
 parser = argparse.ArgumentParser(
     "python -m benchmarks",

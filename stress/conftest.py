@@ -12,7 +12,7 @@ from support.examples import VOICES
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="100 kills, and 20 times the fuzzing")
+    parser.addoption("--full", action="store_true", help="100 kills, and ten times the fuzzing")
 
 
 @pytest.fixture

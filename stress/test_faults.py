@@ -78,10 +78,12 @@ def test_a_read_only_folder(team):
         shutil.copytree(VOICES / "chiyo", folder / "chiyo")
         Path(shutil.copy(team, folder)).chmod(0o444)
         folder.chmod(0o555)
-        before = (
-            "import os, kowairo.cli, kowairo.transcription.adapting, kowairo.evaluation.timeline"
-        )
-        before += f"\nlist(kowairo.track({str(TALK)!r})); os.getuid() or os.setuid(65534)"
+        before = f"""
+import contextlib, encodings.utf_8_sig, io, os, kowairo.cli, kowairo.transcription.adapting
+with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
+    kowairo.cli.main(["track", {str(TALK)!r}])
+os.getuid() or os.setuid(65534)
+"""
 
         def run(*command):
             return finish(start(*command, before=before, cwd=folder))

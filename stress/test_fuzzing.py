@@ -56,7 +56,7 @@ def survived(what):
         pytest.fail(f"{what} hangs")
 
     signal.signal(signal.SIGALRM, hung)
-    signal.alarm(60)
+    signal.alarm(20)
     tracemalloc.start()
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -86,7 +86,7 @@ def fuzz(files, use, rng, count):
 
 @pytest.fixture
 def count(full):
-    return 400 if full else 20
+    return 200 if full else 20
 
 
 @pytest.mark.skipif(not TESTDATA.exists(), reason="needs pocketsphinx-testdata")

@@ -4,10 +4,15 @@ import re
 import shlex
 
 import pytest
+import typer
 from support.commands import kowairo
 from support.examples import ROOT
 
-PAGES = ["README.md", "docs/speakers.md", "docs/mixtures.md", "docs/adaptation.md"]
+import kowairo as package
+from kowairo.cli import app
+
+GUIDES = "speakers", "tracking", "mixtures", "adaptation", "clusters"
+PAGES = ["README.md", *(f"docs/{guide}.md" for guide in GUIDES)]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -34,3 +39,18 @@ def test_the_readme_shows_what_its_example_prints(monkeypatch):
     shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
     printed = kowairo("identify", "examples/voices", "examples/clips").out
     assert all(line[:-3] in printed for line in shown.splitlines())
+
+
+def test_the_reference_has_every_command_and_name():
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
+    commands = typer.main.get_command(app).commands
+    assert not [name for name in (*commands, *package.__all__) if f"`{name}" not in page]
+
+
+def test_links_lead_somewhere():
+    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            assert (target := page.parent / (file or page.name)).exists(), (page, file)
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+                assert anchor in [title.lower().replace(" ", "-") for title in titles], page

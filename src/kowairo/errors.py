@@ -1,5 +1,8 @@
 """Errors that a user can mend. Each message names the file, where there is one, and the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class KowairoError(Exception):
     """The base of the errors that input can cause."""
@@ -27,3 +30,12 @@ class ModelError(KowairoError):
 
 class WorkerError(KowairoError):
     """A cluster cannot be reached, or the processes that had a job were lost."""
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Errors of the system name this path."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None

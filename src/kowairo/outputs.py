@@ -6,13 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kowairo.errors import UsageError
+from kowairo.errors import UsageError, naming
 
 
 def check_writable(path: Path) -> None:
     """Refuse, before any long work, a file that could not be written after it."""
     if path.is_dir():
         raise UsageError(f"{path}: this is a folder. Name a file.")
+    check_folder_of(path)
+
+
+def check_folder_of(path: Path) -> None:
     if not path.parent.is_dir():
         raise UsageError(f"{path}: there is no folder {path.parent}")
     if not os.access(path.parent, os.W_OK):
@@ -38,15 +42,6 @@ def growing(path: Path) -> Callable[[str], None]:
         mode = "a"
 
     return add
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Errors of the system name this path."""
-    try:
-        yield
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 @contextmanager

@@ -3,8 +3,11 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from threading import Lock
 from typing import Generic, Self, TypeVar
+
+from kowairo.errors import naming
 
 Item = TypeVar("Item")
 
@@ -20,7 +23,8 @@ class Spool(Generic[Item]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        with suppress(OSError):  # a failed write has been told already
+            self._file.close()
 
     def __len__(self) -> int:
         return len(self._places)
@@ -35,7 +39,8 @@ class Spool(Generic[Item]):
 
     def add(self, item: Item) -> int:
         """Returns its index."""
-        with self._lock:
+        with self._lock, naming(tempfile.gettempdir()):
             self._places.append(self._file.seek(0, 2))
             pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
             return len(self._places) - 1

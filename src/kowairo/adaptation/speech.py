@@ -139,7 +139,7 @@ def _fit(parts: Sequence[Part]) -> Array:
     """
     if not parts:
         return np.empty(0, bool)
-    misfits = np.array([part.misfit for part in parts])
+    misfits = np.nan_to_num([part.misfit for part in parts], nan=1e9).clip(-1e9, 1e9)
     chance = 1 / np.sqrt([part.length for part in parts])
     fitting = misfits < np.minimum(np.quantile(misfits, 0.3), 2.5 + 25 * chance) + 2 + 32 * chance
     return fitting if fitting.mean() >= 0.5 else fitting & (misfits < 3)

@@ -65,6 +65,10 @@ def main(arguments: list[str] | None = None) -> None:
     except KowairoError as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except SystemError as error:  # Numba passes Ctrl-C on in this form
+        if not isinstance(error.__cause__, KeyboardInterrupt):
+            raise
+        sys.exit(130)
     except OSError as error:
         say(f"Error: {error.filename or 'the output'}: {error.strerror}")
         sys.exit(1)

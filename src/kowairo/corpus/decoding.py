@@ -54,14 +54,18 @@ def decode(recording: Recording) -> Generator[Chunk, None, None]:
 
 
 def chunk_of(values: Array, rate: int, duration: float | None) -> Chunk:
-    if rate not in _RATES:
-        raise AudioError(f"a sample rate of {rate} Hz is outside {_RATES[0]} to {_RATES[-1]} Hz")
+    _check_rate(rate)
     with np.errstate(over="ignore"):
         samples = values.astype(np.float32, copy=False)
     if values.dtype.kind in "iu":
         full_scale = 2.0 ** (8 * values.itemsize - 1)
         samples = samples / full_scale - (values.dtype.kind == "u")
     return Chunk(samples, rate, duration)
+
+
+def _check_rate(rate: int) -> None:
+    if rate not in _RATES:
+        raise AudioError(f"a sample rate of {rate} Hz is outside {_RATES[0]} to {_RATES[-1]} Hz")
 
 
 def _slices(audio: Samples) -> Iterator[Chunk]:
@@ -137,6 +141,7 @@ def _joined(frames: Iterator[av.AudioFrame], seconds: float) -> Iterator[av.Audi
     """Long frames from a codec's short ones, all in the rate and layout of the first."""
     queue, converter = av.AudioFifo(), None
     for frame in frames:
+        _check_rate(frame.sample_rate)
         frame.pts = None
         try:
             queue.write(frame)

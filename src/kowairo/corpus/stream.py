@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import soxr
@@ -45,6 +47,17 @@ def stream(utterances: Sequence[Utterance], rate: int) -> Iterator[Piece]:
             for cursor in cursors:
                 if not cursor.done:
                     yield cursor.fail(str(error))
+
+
+def stated_seconds(utterance: Utterance) -> float:
+    """Its length by its own times, or by the header of a large file. Otherwise 0."""
+    if utterance.end is not None:
+        return utterance.end - utterance.start
+    with suppress(AudioError, OSError, ValueError):
+        if isinstance(path := utterance.recording, Path) and path.stat().st_size > 1 << 20:
+            with closing(decode(path)) as chunks:
+                return max((chunk.duration or 0) - utterance.start for chunk in islice(chunks, 1))
+    return 0.0
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """Transcripts that are kept apart from their recordings. They are joined by id, never by order."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -28,10 +29,15 @@ def with_transcripts(utterances: Sequence[Utterance], path: Path) -> list[Uttera
 def beside(utterance: Utterance) -> Utterance:
     """With the text of a .txt or .lab file beside its recording, if it has none of its own."""
     whole = not utterance.start and utterance.end is None
-    if utterance.text is None and whole and isinstance(path := utterance.recording, Path):
+    if (
+        utterance.text is None
+        and whole
+        and isinstance(path := utterance.recording, Path)
+        and path.name
+    ):
         for suffix in ".txt", ".TXT", ".lab", ".LAB":
             for file in path.with_suffix(suffix), path.with_name(path.name + suffix):
-                if file.is_file():
+                if os.path.isfile(file):  # noqa: PTH113  (a name too long is no error here)
                     lines = [line.strip() for line in read_text(file).splitlines() if line.strip()]
                     timed = all(re.match(r"\d+\s+\d{4,}\s", line) for line in lines)
                     return replace(utterance, text=_labels(lines) if timed else " ".join(lines))

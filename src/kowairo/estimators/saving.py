@@ -1,7 +1,6 @@
 """Estimators in files: a NumPy .npz archive of plain arrays, and JSON that says how they fit."""
 
 import json
-import zipfile
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kowairo.errors import ModelError
+from kowairo.archives import archive, check_format, write_archive
 from kowairo.mixture.mce import MCE
-from kowairo.outputs import replacing
 
 FORMAT_VERSION = 1
 
@@ -24,24 +22,15 @@ class Saveable:
         """
         arrays: dict[str, Any] = {}
         index = json.dumps({"format": FORMAT_VERSION, "estimator": _encoded(self, arrays)})
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
-            np.savez(file, kowairo=index, **arrays)
+        write_archive(Path(path), {"kowairo": index, **arrays})
 
 
 def load_estimator(path: str | PathLike[str]) -> Any:
     """An estimator that its `save` wrote. Nothing in the file is run."""
-    try:
-        with np.lib.npyio.NpzFile(open(path, "rb"), own_fid=True) as arrays:  # noqa: PTH123
-            index = json.loads(arrays["kowairo"].item())
-            if index["format"] == FORMAT_VERSION:
-                return _decoded(index["estimator"], arrays)
-    except OSError as error:
-        raise ModelError(f"{path}: {error.strerror}") from None
-    except (zipfile.BadZipFile, LookupError, ValueError, TypeError, EOFError, MemoryError):
-        raise ModelError(
-            f"{path}: this is not a saved kowairo estimator, or it is damaged"
-        ) from None
-    raise ModelError(f"{path}: it has format {index['format']}, which is newer. Upgrade kowairo.")
+    with archive(Path(path), "a saved kowairo estimator") as arrays:
+        index = json.loads(arrays["kowairo"].item())
+        check_format(Path(path), index["format"], FORMAT_VERSION)
+        return _decoded(index["estimator"], arrays)
 
 
 def _encoded(value: Any, arrays: dict[str, Any]) -> Any:

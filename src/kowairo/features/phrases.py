@@ -11,11 +11,9 @@ from kowairo.features.voicing import loudness_limit
 
 # In frames
 _HOP = 10
-_PAUSE = 30  # ends a phrase of `_ENOUGH`
-_ENOUGH = 400
-_LONG_PAUSE = 80  # ends any phrase
+_LENGTHS, _PAUSES = (100, 400, 1000), (100, 50, 30)  # the pause that ends a phrase of each length
 _LONGEST = 2000
-_MARGIN = 30  # of quiet, on either side
+_MARGIN = 40  # of quiet, on either side
 _MEMORY = 3000  # of levels, which set the limit of loudness
 
 
@@ -63,7 +61,7 @@ class Phraser:
             self._cut(0, max(length - 2 * FRAME_RATE, 0))
             return
         quiet = length - 1 - loud[-1]
-        if quiet >= (_PAUSE if loud[-1] - loud[0] >= _ENOUGH else _LONG_PAUSE):
+        if quiet >= np.interp(loud[-1] - loud[0], _LENGTHS, _PAUSES):
             yield self._cut(loud[0], loud[-1] + min(2 * quiet // 3, _MARGIN))
         elif length >= _LONGEST:
             lulls = np.convolve(self._open()[length // 2 :], np.ones(2 * _HOP), "valid")

@@ -17,21 +17,40 @@ _STRAY = 0.3  # of the ratio that the speaker's other clips get
 _TWIN = 0.85  # of the ratio that both speakers get on their own speech
 
 
-class Adviser:
-    """Compares each new voice with the few nearest to it, so that a large library costs no more.
+class _Sketches:
+    """Each voice's mean row, in the narrowest band. They only guide advice."""
 
-    Nearness is between sketches: the mean rows, in the narrowest band.
-    """
+    def __init__(self, stored: Mapping[str, bytes], width: int) -> None:
+        self._names, self._places = list[str](), dict[str, int]()
+        self._table = np.empty((0, width))
+        for name, sketch in stored.items():
+            if len(sketch) == 4 * width:
+                self.put(name, np.nan_to_num(np.frombuffer(sketch, "<f4")))
+
+    def put(self, name: str, sketch: Array) -> None:
+        if (place := self._places.setdefault(name, len(self._names))) == len(self._names):
+            self._names.append(name)
+        if place >= len(self._table):
+            self._table = np.resize(self._table, (2 * place + 1, len(sketch)))
+        self._table[place] = sketch
+
+    def nearest(self, sketch: Array, besides: str) -> list[str]:
+        if not len(known := self._table[: len(self._names)]):
+            return []
+        variances = known[:: 1 + len(known) // 200].var(axis=0) + 1e-12
+        order = np.argsort((known - sketch) ** 2 @ (1 / variances))[: _NEIGHBOURS + 1]
+        return [name for i in order if (name := self._names[i]) != besides][:_NEIGHBOURS]
+
+
+class Adviser:
+    """Compares each new voice with the few nearest to it, so that a large library costs no more."""
 
     def __init__(self, store: Store, recipe: Recipe) -> None:
         self._store, self._recipe = store, recipe
         with store.reading():
             self._voices = {voice.speaker: voice for voice in store.voices()}
-            sketches = store.sketches()
-        self._names, self._places = list[str](), dict[str, int]()
-        self._sketches = np.empty((0, 0), np.float32)
-        for name, sketch in sketches.items():
-            self._note(name, np.frombuffer(sketch, "<f4"))
+            self._stored = store.sketches()
+        self._nearby: _Sketches | None = None
 
     def review(
         self, voice: Voice, bands: Mapping[int, Learned], new: Sequence[Clip]
@@ -43,30 +62,16 @@ class Adviser:
                 f"{name} has {seconds:.1f} s of speech. With more speech, {GOOD_SECONDS} s or "
                 "better 30, the voice is recognised far more often."
             )
-        others = {other: self._ratios(other, voice, bands) for other in self._nearest(sketch, name)}
+        self._nearby = self._nearby or _Sketches(self._stored, len(sketch))
+        nearest = self._nearby.nearest(sketch, besides=name)
+        others = {other: self._ratios(other, voice, bands) for other in nearest}
         for other, (learned, ratios, expected) in others.items():
             if np.median(ratios) > _TWIN * max(learned.expected, expected, 1):
                 notes.append(f"{name} and {other} sound like one person.")
         notes.extend(_strays(name, bands[voice.band].trials, others, {clip.id for clip in new}))
         self._voices[name] = voice
-        self._note(name, sketch)
+        self._nearby.put(name, sketch)
         return sketch.tobytes(), notes
-
-    def _nearest(self, sketch: Array, own: str) -> list[str]:
-        known = self._sketches[: len(self._places)]
-        if not len(known):
-            return []
-        some = known[:: 1 + len(known) // 200]
-        distances = (known - sketch) ** 2 @ (1 / (some.var(axis=0) + 1e-12))
-        nearest = np.argsort(distances)[: _NEIGHBOURS + 1]
-        return [name for i in nearest if (name := self._names[i]) != own][:_NEIGHBOURS]
-
-    def _note(self, name: str, sketch: Array) -> None:
-        if (place := self._places.setdefault(name, len(self._names))) == len(self._names):
-            self._names.append(name)
-        if place >= len(self._sketches):
-            self._sketches = np.resize(self._sketches, (2 * place + 1, len(sketch)))
-        self._sketches[place] = sketch
 
     def _ratios(
         self, other: str, voice: Voice, bands: Mapping[int, Learned]

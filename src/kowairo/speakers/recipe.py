@@ -24,6 +24,12 @@ class Features:
     def seconds(self) -> float:
         return self.frames / FRAME_RATE
 
+    @property
+    def is_whole(self) -> bool:
+        """The values are the frames of speech alone, or else have a last column that marks them."""
+        values = self.values
+        return values.ndim == 2 and self.frames in (len(values), (values[:, -1] > 0).sum())
+
 
 class Band(Protocol):
     """Voices as they are modelled in one range of frequencies. A model is one array."""

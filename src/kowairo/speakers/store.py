@@ -14,12 +14,12 @@ from kowairo.speakers.embedding import Embedded
 from kowairo.speakers.recipe import Features
 
 ENCODED = -1  # the band that a voice's embeddings are filed under
-_SETTINGS = {  # and the keys of each
-    "recipe": {"name"},
-    "encoder": {"path", "sha256", "conventions", "rate", "n_filters"},
-    "calibration": {"limits", "claim_limits"},
-    "refinement": {"band"},
-    "erasing": set(),
+_SETTINGS: dict[str, dict[str, Any]] = {  # what each must have
+    "recipe": {"name": str},
+    "encoder": {"path": str, "sha256": str, "conventions": str, "rate": int, "n_filters": int},
+    "calibration": {"limits": list, "claim_limits": list},
+    "refinement": {"band": int},
+    "erasing": {},
 }
 
 
@@ -80,7 +80,8 @@ class Store(Database):
             rows = self._select("SELECT value FROM settings WHERE name = ?", name)
             value = json.loads(str(rows[0][0])) if rows else None
             if value is not None and not (
-                isinstance(value, dict) and _SETTINGS[name] <= set(value)
+                isinstance(value, dict)
+                and all(isinstance(value.get(k), t) for k, t in _SETTINGS[name].items())
             ):
                 raise damaged("a setting")
             return value
@@ -90,8 +91,8 @@ class Store(Database):
             sql.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
     def arrays(self) -> dict[str, Array]:
-        with self.reading() as sql:
-            return {name: from_blob(blob) for name, blob in sql.execute("SELECT * FROM arrays")}
+        with self.reading():
+            return {name: from_blob(blob) for name, blob in self._select("SELECT * FROM arrays")}
 
     def create(self, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         """Record the recipe and any encoder, unless another process has just done so."""
@@ -117,7 +118,10 @@ class Store(Database):
         """The frames and the band of each piece of the clips."""
         query = "SELECT frames, band FROM pieces WHERE clip = ? ORDER BY position"
         with self.reading() as sql:
-            return [row for clip in clips for row in sql.execute(query, (clip.id,))]
+            shapes = [row for clip in clips for row in sql.execute(query, (clip.id,))]
+            if not all(frames in range(1, 10_000) and band in range(3) for frames, band in shapes):
+                raise damaged("a clip")
+            return shapes
 
     def features(self, clip: Clip) -> Iterator[Features]:
         """A piece at a time, with no lock held in between."""
@@ -128,12 +132,14 @@ class Store(Database):
                 if row is None:
                     raise ConflictError(f"{self}: {clip.label} was removed meanwhile")
                 piece = Features(from_blob(row[0]), *row[1:])
+                if not piece.is_whole:
+                    raise damaged("a clip")
             yield piece
 
     def embeddings(self, clips: Iterable[Clip]) -> list[Embedded]:
         query = "SELECT windows, decoys FROM embeddings WHERE clip = ? ORDER BY position"
-        with self.reading() as sql:
-            rows = (row for clip in clips for row in sql.execute(query, (clip.id,)))
+        with self.reading():
+            rows = (row for clip in clips for row in self._select(query, clip.id))
             return [Embedded(*map(from_blob, row)) for row in rows]
 
     def stage_pieces(self, pieces: Iterable[Staged]) -> None:
@@ -164,7 +170,7 @@ class Store(Database):
             return voices
 
     def sketches(self) -> dict[str, bytes]:
-        return dict(self._select("SELECT speaker, sketch FROM voices WHERE enrolled"))
+        return dict(self._select("SELECT speaker, CAST(sketch AS BLOB) FROM voices WHERE enrolled"))
 
     def models(
         self, speakers: Iterable[str], band: int, *, staged: bool = False, refined: bool = False
@@ -282,5 +288,6 @@ class Store(Database):
         return [Clip(*row) for row in self._select(f"SELECT * FROM clips WHERE {condition}", value)]
 
     def _select(self, query: str, *values: object) -> list[Any]:
+        """All the rows at once: a cursor that an error left half read would keep its lock."""
         with self.reading() as sql:
             return sql.execute(query, values).fetchall()

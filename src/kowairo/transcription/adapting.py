@@ -18,7 +18,7 @@ from kowairo.adaptation.training import train
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
-from kowairo.outputs import replacing
+from kowairo.outputs import check_folder_of, replacing
 from kowairo.progress import Progress, silent
 from kowairo.transcription.decoding import segments
 from kowairo.transcription.recogniser import File, Recogniser
@@ -213,3 +213,4 @@ def _check_target(out: Path, model: Path, overwrite: bool) -> None:
         if not overwrite:
             raise UsageError(f"{out}: this model exists already. Replace it with --force.")
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
+    check_folder_of(out)

@@ -17,6 +17,7 @@ from kowairo.adaptation.sphinx.mdef import read_definition
 from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG
 from kowairo.arrays import Array
 from kowairo.corpus import Utterance, hear
+from kowairo.corpus.stream import stated_seconds
 from kowairo.corpus.text import read_text
 from kowairo.errors import AudioError, ModelError
 from kowairo.progress import Progress
@@ -94,6 +95,8 @@ class SphinxModel:
                     )
                 except (OSError, AudioError) as error:
                     yield index, getattr(error, "strerror", str(error))
+            elif stated_seconds(utterance) * front_end.frame_rate > 1.1 * MAX_FRAMES:
+                yield index, TOO_LONG
             else:
                 audible.append(index)
         parts: dict[int, list[Array]] = defaultdict(list)
