@@ -50,7 +50,8 @@ def test_the_reference_has_every_command_and_name():
 def test_links_lead_somewhere():
     for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
         for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
-            assert (target := page.parent / (file or page.name)).exists(), (page, file)
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page, file)
             if anchor:
                 titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
                 assert anchor in [title.lower().replace(" ", "-") for title in titles], page

@@ -20,6 +20,8 @@ def on_cluster(scheduler: Any) -> Iterator[None]:
 
     Its workers need the same kowairo, and must see the recordings and models at the same paths.
     """
+    if scheduler is None or not str(scheduler).strip():
+        raise UsageError("The scheduler's address is empty.")
     if not find_spec("distributed"):
         raise UsageError("A cluster needs more packages: pip install 'kowairo[dask]'")
     from distributed import Client

@@ -33,7 +33,13 @@ def test_only_speech_that_does_not_overlap_is_used(tmp_path, text):
     ("text", "names", "cause"),
     [
         (RTTM, ["third.wav"], "no lines for third"),
-        (RTTM, ["a/talk.wav", "b/talk.wav"], "several recordings"),
+        (RTTM, ["a/talk.wav", "b/talk.wav"], "one id in RTTM"),
+        (RTTM.replace("other", "talk"), ["third.wav"], "no lines for third"),
+        (
+            RTTM.replace("ada", "speaker-1").replace("chiyo", "speaker-1"),
+            ["talk.wav", "other.wav"],
+            "need not be",
+        ),
         (RTTM.replace("ada <NA> <NA>", "Ada King <NA>"), ["talk.wav"], "line 4.*space"),
         (RTTM.replace("4 6", "4 nan"), ["talk.wav"], "line 3"),
         (RTTM.replace(" ", ","), ["talk.wav"], "line 2"),
@@ -43,6 +49,13 @@ def test_only_speech_that_does_not_overlap_is_used(tmp_path, text):
 def test_doubtful_rttm_is_refused(tmp_path, text, names, cause):
     with pytest.raises(SourceError, match=cause):
         stretches(tmp_path, text, *names)
+
+
+def test_touching_labels_join_and_enrolled_names_get_their_spaces_back(tmp_path):
+    lines = (f"SPEAKER any 1 {0.4 * n:.1f} 0.4 <NA> <NA> Ben_O. <NA> <NA>\n" for n in range(12))
+    (tmp_path / "a.rttm").write_text("".join(lines))
+    (found,) = with_rttm([Utterance("a.wav", Path("a.wav"))], tmp_path / "a.rttm", ["Ben O."])
+    assert (found.speaker, found.start, found.end) == ("Ben O.", 0, 4.8)
 
 
 SRT = """\

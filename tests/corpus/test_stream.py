@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 
 import numpy as np
@@ -111,6 +112,6 @@ def test_other_processes_give_the_same_results_in_the_same_order(tmp_path, monke
     monkeypatch.setattr(workers, "_TRIAL_SECONDS", 0)
     monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0)
     monkeypatch.setattr(workers, "thread_count", lambda: 2)
-    heard = list(hear(read_source("."), 16000, lambda x: (len(x), workers.os.getpid()), silent))
+    heard = list(hear(read_source("."), 16000, lambda x: (len(x), os.getpid()), silent))
     assert [(piece.index, n) for piece, (n, _) in heard] == [(i, 100 + i) for i in range(150)]
     assert len({process for _, (_, process) in heard}) > 1

@@ -167,6 +167,13 @@ def test_a_library_without_an_encoder_refuses_one(made, tmp_path):
     assert "made without an encoder" in run.err
 
 
+def test_a_failed_first_enrolment_does_not_rule_out_an_encoder(made, tmp_path):
+    assert kowairo("enroll", tmp_path / "team", tmp_path / "no.wav", "--speaker", "ada").status == 1
+    assert kowairo("enroll", tmp_path / "team", VOICES, "--encoder", made / "a.onnx").status == 0
+    with SpeakerLibrary(tmp_path / "team") as library:
+        assert library.encoder.path == made / "a.onnx"
+
+
 def test_embeddings_are_kept_for_each_clip_and_go_with_their_speaker(team):
     def kept():
         with closing(sqlite3.connect(team)) as sql:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from kowairo.speakers.tracking import Turn
 
 _OUTPUT = "Output"
+_PAUSE_SECONDS = 2  # a cue that is further than this from all speech gets no speaker
 
 
 class TurnFormat(StrEnum):
@@ -61,7 +62,7 @@ def track(
     run_commands: o.RunCommands = False,
 ) -> None:
     """Find who spoke when in recordings."""
-    from kowairo.corpus.rttm import Label, file_id, rttm_line
+    from kowairo.corpus.rttm import Label, file_ids, rttm_line
     from kowairo.corpus.subtitles import SubtitleFile
     from kowairo.outputs import check_output, growing
     from kowairo.speakers import tracking
@@ -70,8 +71,12 @@ def track(
     utterances = o.read(sources, channel, run_commands)
     if subtitles and (len(utterances) > 1 or form != TurnFormat.table):
         raise UsageError("--subtitles is for one recording, and takes the place of --format.")
-    cues, files = subtitles and SubtitleFile.read(subtitles), {u.id: file_id(u) for u in utterances}
-    inputs = [*sources, library, subtitles, encoder, *(u.recording for u in utterances)]
+    if rttm and rttm == plot:
+        raise UsageError("--rttm and --plot need two files.")
+    cues, names = subtitles and SubtitleFile.read(subtitles), [u.id for u in utterances]
+    files = dict(zip(names, file_ids(utterances) if rttm or form == "rttm" else names, strict=True))
+    recordings = ("/dev/stdin" if u.is_live else u.recording for u in utterances)
+    inputs = [*sources, library, subtitles, encoder, *recordings]
     for output in filter(None, (rttm, plot)):
         check_output(output, inputs)
     if plot:
@@ -91,6 +96,7 @@ def track(
                 add_line(line(turn))
             yield turn
 
+    add_line = growing(rttm) if rttm else lambda text: None
     turns, chosen = list["Turn"](), o.chosen_encoder(encoder, conventions)
     with ExitStack() as stack:
         opened = stack.enter_context(o.naming_library(library, run_commands, chosen))
@@ -102,14 +108,13 @@ def track(
             strangers=strangers,
             progress=stack.enter_context(progress_bar()),
         )
-        add_line = growing(rttm) if rttm else lambda text: None
         if plot:  # also of a stream that is interrupted
             stack.callback(
                 lambda: plot_turns(turns, plot) if any(t.speaker for t in turns) else None
             )
         if cues:
             spoken = [turn for turn in noted(found) if not turn.error]
-            write_text([cues.with_speakers(partial(speaker_during, spoken))])
+            write_text([cues.with_speakers(partial(speaker_during, spoken, reach=_PAUSE_SECONDS))])
         elif form == TurnFormat.rttm:
             write_text(line(turn) for turn in noted(found) if not turn.error)
         else:

@@ -1,5 +1,6 @@
 """The command that turns speech into text."""
 
+import signal
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -86,6 +87,9 @@ def transcribe(
                 yield segment if with_speakers else replace(segment, speaker=None)
 
     with ExitStack() as stack:
+        if remember:  # a service is stopped by this signal, and should save what it has learned
+            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, usual)
         chosen = o.chosen_encoder(encoder, conventions)
         segments = transcription.transcribe(
             utterances,

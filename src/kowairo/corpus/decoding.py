@@ -6,6 +6,9 @@ import sys
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from queue import Queue
+from threading import Thread
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 import av
@@ -16,7 +19,7 @@ from kowairo.corpus.utterance import Command, Live, Recording, Samples
 from kowairo.errors import AudioError
 
 _CHUNK_SECONDS = 15
-_LIVE_SECONDS = 0.05
+_LIVE_SECONDS, _MOST_WAITING = 0.05, 2000  # a chunk of standard input, and the chunks
 _RATES = range(4000, 768_001)
 
 _OPTIONS = {
@@ -41,9 +44,7 @@ def decode(recording: Recording) -> Generator[Chunk, None, None]:
         if isinstance(recording, Samples):
             yield from _slices(recording)
         elif isinstance(recording, Live):
-            if sys.stdin is None or sys.stdin.isatty():
-                raise AudioError("nothing is piped to standard input")
-            yield from _decoded(_Pipe(sys.stdin.buffer), _LIVE_SECONDS)
+            yield from _arriving()
         else:
             with _opened(recording) as file:
                 yield from _decoded(file, _CHUNK_SECONDS)
@@ -58,7 +59,8 @@ def chunk_of(values: Array, rate: int, duration: float | None) -> Chunk:
     with np.errstate(over="ignore"):
         samples = values.astype(np.float32, copy=False)
     if values.dtype.kind in "iu":
-        full_scale = 2.0 ** (8 * values.itemsize - 1)
+        # No audio has 64 bits. Python's own integers do, and hold 16.
+        full_scale = 2.0 ** (15 if values.itemsize == 8 else 8 * values.itemsize - 1)
         samples = samples / full_scale - (values.dtype.kind == "u")
     return Chunk(samples, rate, duration)
 
@@ -96,11 +98,34 @@ def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
         yield output
 
 
-class _Pipe:
-    """Gives FFmpeg what has arrived, where a file would wait for all that was asked."""
+def _arriving() -> Iterator[Chunk]:
+    """Standard input, decoded on a thread of its own.
 
-    def __init__(self, file: Any) -> None:
-        self.read, self.peek, self.seekable = file.read1, file.peek, lambda: False
+    So a microphone's pipe does not overflow while a phrase is worked on, and Ctrl-C is heard
+    while waiting, where FFmpeg would swallow it.
+    """
+    if sys.stdin is None or sys.stdin.isatty():
+        raise AudioError("nothing is piped to standard input")
+    queue = Queue[Chunk | Exception | None](_MOST_WAITING)
+
+    def listen() -> None:
+        try:
+            # A reader of its own, since Python locks `sys.stdin` as it exits
+            with open(sys.stdin.fileno(), "rb", closefd=False) as file:
+                pipe = SimpleNamespace(read=file.read1, peek=file.peek, seekable=lambda: False)
+                for chunk in _decoded(pipe, _LIVE_SECONDS):
+                    queue.put(chunk)
+        except av.FFmpegError as error:
+            queue.put(AudioError(f"not audio that can be piped, as m4a is not ({error.strerror})"))
+        except Exception as error:
+            queue.put(error)
+        queue.put(None)
+
+    Thread(target=listen, daemon=True).start()
+    while (item := queue.get()) is not None:
+        if isinstance(item, Exception):
+            raise item
+        yield item
 
 
 def _decoded(file: Any, chunk_seconds: float) -> Iterator[Chunk]:

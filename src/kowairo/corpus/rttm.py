@@ -1,31 +1,30 @@
 """RTTM, the usual file of who spoke when."""
 
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from kowairo.corpus.text import at_line, read_text
-from kowairo.corpus.utterance import Utterance
+from kowairo.corpus.utterance import Recording, Utterance
 from kowairo.errors import SourceError
 
 _LEAST_SECONDS = 0.5  # of a stretch to learn from
+_NUMBERED = re.compile(r"(?i)speaker[-_]\d{1,2}")  # as diarization tools label each recording
+_OTHER_TYPES = (
+    *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
+    *("FILLER", "EDIT", "IP", "SU", "CB", "A/P"),
+)
 
 
 class Label(NamedTuple):
     start: float
     end: float
     speaker: str
-
-
-def file_id(utterance: Utterance) -> str:
-    """A recording's id in a list, or else its file's name without the extension."""
-    whole = utterance.start == 0 and utterance.end is None
-    listed = whole and utterance.id != str(utterance.recording)
-    return _field(utterance.id if listed else Path(str(utterance.recording)).stem)
 
 
 def rttm_line(file: str, label: Label) -> str:
@@ -48,34 +47,53 @@ def read_rttm(path: Path) -> dict[str, list[Label]]:
     return labels
 
 
-def with_rttm(utterances: Sequence[Utterance], path: Path) -> list[Utterance]:
-    """The stretches of the recordings in which just one person speaks, with their speakers."""
-    labels, found = read_rttm(path), list[Utterance]()
-    files = [file_id(utterance) for utterance in utterances]
-    if len(labels) == len(set(files)) == 1:  # there is no doubt, whatever it is called
+def file_ids(utterances: Sequence[Utterance]) -> list[str]:
+    """For each: its recording's id in a list, or else its file's name without the extension."""
+    owners: dict[str, Recording] = {}
+    for utterance in utterances:
+        if (
+            other := owners.setdefault(_file_id(utterance), utterance.recording)
+        ) != utterance.recording:
+            raise SourceError(
+                f"{other} and {utterance.recording} would have one id in RTTM. Rename one of them."
+            )
+    return list(map(_file_id, utterances))
+
+
+def with_rttm(
+    utterances: Sequence[Utterance], path: Path, known: Iterable[str] = ()
+) -> list[Utterance]:
+    """The stretches of the recordings in which just one person speaks, with their speakers.
+
+    A name that is how RTTM would write one of the `known` is taken for that one.
+    """
+    labels, files, found = read_rttm(path), file_ids(utterances), list[Utterance]()
+    if len(labels) == 1 and {*files} == {_field(path.stem)}:  # it is named for the recording
         files = [*labels] * len(files)
-    owners = Counter(file for file, _ in {(f, u.recording) for f, u in zip(files, utterances)})  # noqa: B905
+    names, homes = {_field(name): name for name in sorted(known)}, dict[str, str]()
     for file, utterance in zip(files, utterances, strict=True):
         if file not in labels:
-            raise SourceError(
-                f"{path}: it has no lines for {file}, but for {', '.join([*labels][:5])}"
-            )
-        if owners[file] > 1:
-            raise SourceError(f"{path}: several recordings have the id {file}. Rename them.")
+            others = ", ".join([*labels][:5])
+            raise SourceError(f"{path}: it has no lines for {file}, but for {others}")
         for start, end, speaker in _alone(labels[file]):
+            if _NUMBERED.fullmatch(speaker) and homes.setdefault(speaker, file) != file:
+                raise SourceError(
+                    f"{path}: {speaker} of {homes[speaker]} need not be {speaker} of {file}. "
+                    "Give the speakers names."
+                )
             start, end = max(start, utterance.start), min(end, utterance.end or math.inf)
             if end - start >= _LEAST_SECONDS:
-                name = str(utterance.recording)
-                found.append(replace(utterance, id=name, speaker=speaker, start=start, end=end))
+                place, name = str(utterance.recording), names.get(speaker, speaker)
+                found.append(replace(utterance, id=place, speaker=name, start=start, end=end))
     if not found:
         raise SourceError(f"{path}: nobody in it speaks alone for {_LEAST_SECONDS} s")
     return found
 
 
-_OTHER_TYPES = (
-    *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
-    *("FILLER", "EDIT", "IP", "SU", "CB", "A/P"),
-)
+def _file_id(utterance: Utterance) -> str:
+    whole = utterance.start == 0 and utterance.end is None
+    listed = whole and utterance.id != str(utterance.recording)
+    return _field(utterance.id if listed else Path(str(utterance.recording)).stem)
 
 
 def _label(fields: list[str]) -> Label:
@@ -96,16 +114,18 @@ def _is_confidence(field: str) -> bool:
     return field.upper() in ("<NA>", "NA") or not field.strip("0123456789.,")
 
 
-def _alone(labels: Sequence[Label]) -> Iterator[Label]:
+def _alone(labels: Sequence[Label]) -> list[Label]:
     changes: dict[float, Counter[str]] = defaultdict(Counter)
     for start, end, speaker in labels:
         changes[start][speaker] += 1
         changes[end][speaker] -= 1
-    speaking = Counter[str]()
+    speaking, alone = Counter[str](), list[Label]()
     for start, end in pairwise(sorted(changes)):
         speaking.update(changes[start])
         if len(speaking := +speaking) == 1:
-            yield Label(start, end, *speaking)
+            goes_on = alone and alone[-1].end == start and alone[-1].speaker in speaking
+            alone.append(Label(alone.pop().start if goes_on else start, end, *speaking))
+    return alone
 
 
 def _field(text: str) -> str:

@@ -91,7 +91,7 @@ class _Cursor:
                 round(self.position * held.rate) - offset, round(stop * held.rate) - offset
             )
             try:
-                samples = mono(held.samples[:, span], self.utterance.channel)
+                samples = Mixer(self.utterance.channel).mono(held.samples[:, span])
             except AudioError as error:
                 yield self.fail(str(error))
                 return
@@ -136,17 +136,26 @@ def _quietest(held: Chunk, offset: int, latest: float) -> float:
     return (offset + end - size * (1 + int((tenths[1:] + tenths[:-1])[::-1].argmin()))) / held.rate
 
 
-def mono(channels: Array, choice: int | None) -> Array:
-    """One channel, or their mean with those of opposite phase turned over."""
-    if choice is not None:
-        if choice > len(channels):
-            raise AudioError(f"there is no channel {choice}: the recording has {len(channels)}")
-        channels = channels[choice - 1 : choice]
-    if not np.abs(channels).max(initial=0) < 1e12:
+def check_finite(samples: Array) -> None:
+    if not np.abs(samples).max(initial=0) < 1e12:
         raise AudioError("some samples are NaN, infinite or absurdly large")
-    if len(channels) == 1 or not channels.size:
-        return np.ascontiguousarray(channels[0])
-    varying = channels - channels.mean(axis=1, keepdims=True)
-    products = varying @ varying.T
-    signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1)
-    return (signs / len(channels)).astype(np.float32) @ channels
+
+
+class Mixer:
+    """One channel, or their mean with those turned over that have been of opposite phase."""
+
+    def __init__(self, choice: int | None) -> None:
+        self._choice, self._products = choice, np.zeros(())
+
+    def mono(self, channels: Array) -> Array:
+        if (choice := self._choice) is not None:
+            if choice > len(channels):
+                raise AudioError(f"there is no channel {choice}: the recording has {len(channels)}")
+            channels = channels[choice - 1 : choice]
+        check_finite(channels)
+        if len(channels) == 1 or not channels.size:
+            return np.ascontiguousarray(channels[0])
+        varying = channels - channels.mean(axis=1, keepdims=True)
+        self._products = products = self._products + varying @ varying.T
+        signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1)
+        return (signs * signs[0] / len(channels)).astype(np.float32) @ channels

@@ -91,6 +91,8 @@ class Encoder:
         """A library's encoder: the one `given`, else where it was, else beside the library."""
         _require("onnxruntime", "kaldi_native_fbank")
         was = Path(settings["path"])
+        if given and given.conventions not in ("3d-speaker", settings["conventions"]):
+            raise UsageError(f"{library}: it was made with {settings['conventions']}'s conventions")
         places = [given.path] if given else [was, library.absolute().with_name(was.name)]
         for place in (present := [place for place in places if place.is_file()]):
             if digest_of(place) == settings["sha256"]:

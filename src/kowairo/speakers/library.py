@@ -106,6 +106,8 @@ class SpeakerLibrary:
     def encoder(self) -> Encoder | None:
         if not self._store.exists():
             return self._given
+        if self._given and not self._store.voices():  # nothing depends on another yet
+            return self._given
         if (own := self._store.setting("encoder")) is None:
             if self._given:
                 raise LibraryError(
@@ -122,7 +124,7 @@ class SpeakerLibrary:
         """Note in the file where its encoder was found, so that it need not be given again."""
         if (encoder := self.encoder) is None:
             raise LibraryError(f"{self._existing()}: it has no encoder")
-        self._existing().put_setting("encoder", encoder.settings)
+        self._existing().put_encoder(encoder.settings)
 
     def enroll(self, name: str, source: Source, *, sample_rate: int | None = None) -> Speaker:
         """Learn a voice, or more of it. Clips that cannot be used, and advice, are warnings.
@@ -154,10 +156,11 @@ class SpeakerLibrary:
         utterances = read_source(source, sample_rate=sample_rate)
         if rttm is not None and speaker is not None:
             raise UsageError("Give either an RTTM file or a speaker, not both.")
-        utterances = labelled(with_rttm(utterances, Path(rttm)) if rttm else utterances, speaker)
+        if rttm is not None:
+            utterances = with_rttm(utterances, Path(rttm), (s.name for s in self.speakers()))
+        utterances = labelled(utterances, speaker)
         if not self._store.exists():
-            encoded = {"encoder": self._given.settings} if self._given else {}
-            self._store.create({"recipe": self.recipe.settings} | encoded, self.recipe.arrays)
+            self._store.create(self.recipe.settings, self.recipe.arrays)
         if self._given:
             self.record_encoder()
         return enrolment.enroll(self._store, self.recipe, self.encoder, utterances, progress)

@@ -94,12 +94,23 @@ class Store(Database):
         with self.reading():
             return {name: from_blob(blob) for name, blob in self._select("SELECT * FROM arrays")}
 
-    def create(self, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        """Record the recipe and any encoder, unless another process has just done so."""
+    def put_encoder(self, encoder: dict[str, Any]) -> None:
+        """Its place may change. Its model may too while nobody is enrolled."""
+        with self.writing() as sql:
+            old = self.setting("encoder") or {}
+            if old | {"path": None} != encoder | {"path": None}:
+                if self.voices():
+                    raise ConflictError(
+                        f"{self}: another process has enrolled with no such encoder"
+                    )
+                sql.execute("DELETE FROM clips")
+            self.put_setting("encoder", encoder)
+
+    def create(self, recipe: dict[str, Any], arrays: Mapping[str, Array]) -> None:
+        """Record the recipe, unless another process has just done so."""
         with self.writing() as sql:
             if self.setting("recipe") is None:
-                for name, value in settings.items():
-                    self.put_setting(name, value)
+                self.put_setting("recipe", recipe)
                 rows = [(name, to_blob(array)) for name, array in arrays.items()]
                 sql.executemany("INSERT INTO arrays VALUES (?, ?)", rows)
 

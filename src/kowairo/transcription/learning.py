@@ -21,7 +21,6 @@ from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.sphinx import SphinxModel
 from kowairo.arrays import Array
-from kowairo.errors import UsageError
 from kowairo.speakers import SpeakerLibrary
 from kowairo.threads import serial_blas
 from kowairo.transcription.recogniser import Recogniser, Word
@@ -54,8 +53,6 @@ class Tutor(ExitStack):
         self, recogniser: Recogniser, classes: int | str, library: SpeakerLibrary | None
     ) -> None:
         super().__init__()
-        if isinstance(classes, str) and classes != "mdl":
-            raise UsageError(f"The classes must be a number from 1, or mdl, not {classes}.")
         self._plain, self._method, self._library = recogniser, Method(classes), library
         self._stored = SphinxModel(recogniser.model)
         self._lexicon = self._stored.lexicon(recogniser.dictionary)

@@ -1,6 +1,6 @@
 """`transcribe`: recordings to text, with times and speakers."""
 
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from kowairo.progress import Progress, silent
 from kowairo.speakers import SpeakerLibrary
 from kowairo.speakers.judge import STRANGERS, Judge
 from kowairo.speakers.tracking.blocks import RATE
+from kowairo.speakers.tracking.naming import fresh_labels
 from kowairo.speakers.tracking.phrasing import phrases
 from kowairo.speakers.tracking.recordings import tracks, tracks_together
 from kowairo.transcription.decoding import Decoded, gathered, segments
@@ -92,6 +93,8 @@ def tutor_for(
     """What is to be remembered is kept when the block ends, also if it is interrupted."""
     if remember and not (adapt and library):
         raise UsageError("Remembering speakers needs a library, and adaptation to them.")
+    if classes != "mdl" and not (adapt and isinstance(classes, int) and classes > 0):
+        raise UsageError(f"The classes are for adapting: mdl, or a number from 1, not {classes}.")
     if not adapt or recogniser is None:
         return nullcontext()
     from kowairo.transcription.learning import Tutor  # loads Numba
@@ -112,7 +115,10 @@ def _with_speakers(
 ) -> Iterator[tuple[int, Segment]]:
     """By a library's names; else as the source gives them; else by labels for the whole source."""
     if judge:
-        turns = dict(tracks(utterances, judge, judge.scorer.encoder, None, progress))
+        labels = fresh_labels(judge)
+        turns = dict(
+            tracks(utterances, judge, judge.scorer.encoder, None, lambda _: labels, progress)
+        )
     elif all(utterance.speaker for utterance in utterances):
         turns = {}
     else:
@@ -136,17 +142,14 @@ def _two_passes(
     spoken = [(index, segment) for index, segment in first if segment.words]
     excerpts = [replace(utterances[i], start=s.start, end=s.end) for i, s in spoken]
     names = set(judge.scorer.speakers if judge else ())
-    # Beside a library's names, a label holds only within its recording.
-    voices: list[Hashable] = [
-        s.speaker if s.speaker in names or not judge else (i, s.speaker) for i, s in spoken
-    ]
+    voices = [segment.speaker for _, segment in spoken]
     for done, piece in enumerate(stream(excerpts, recogniser.rate)):
         progress("Adapting", done, len(excerpts))
         if not piece.error:
             tutor.learn(voices[piece.index], piece.samples, spoken[piece.index][1].words)
     adapted = {
-        voice: tutor.recogniser(voice, str(voice) if voice in names else None, last=True)
-        for voice in voices
+        voice: tutor.recogniser(voice, voice if voice in names else None, last=True)
+        for voice in dict.fromkeys(voices)
     }
     again: list[list[Word]] = [[] for _ in spoken]
     for n, segment in segments(excerpts, recogniser, progress, lambda n: adapted[voices[n]]):

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,6 +12,7 @@ from pyannote.database.util import load_rttm
 from pyannote.metrics.diarization import DiarizationErrorRate
 from support.commands import kowairo
 from support.examples import CLIPS, TALK, TALK_RTTM, VOICES, samples_of
+from support.processes import finish, start
 from support.sounds import not_speech, telephone, write
 
 from kowairo import SpeakerLibrary, track
@@ -52,7 +54,8 @@ def test_the_number_of_speakers_may_be_given(count):
 
 def test_level_rate_and_long_silences_do_not_matter():
     samples = samples_of(TALK)
-    for audio in (np.pad(samples / 30, 16000 * 70), 16000), (telephone(samples), 8000):
+    quiet, integers = np.pad(samples / 30, 16000 * 70), (32767 * samples).astype(np.int64)
+    for audio in (quiet, 16000), (telephone(samples), 8000), (integers, 16000):
         assert "".join(turn.speaker[-1] for turn in track(audio)) == "1213231"
 
 
@@ -77,6 +80,8 @@ def test_no_output_replaces_an_input_or_an_older_result_after_a_failure(tmp_path
     before = file.read_bytes()
     assert kowairo("track", file, "--rttm", file).status == 2
     assert kowairo("track", tmp_path / "missing.wav", "--rttm", file).status == 1
+    with file.open("rb") as audio:
+        assert finish(start("track", "-", "--rttm", file, stdin=audio)).status == 2
     assert file.read_bytes() == before
 
 
@@ -118,7 +123,9 @@ def test_a_stream_is_answered_before_it_ends_and_keeps_what_was_written(tmp_path
         process.stdin.flush()
         first = [json.loads(process.stdout.readline()) for _ in range(2)]
         if ending == "interrupted":
+            time.sleep(1)  # until it waits for more
             process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
         rest, messages = process.communicate(timeout=60)
     assert [line["speaker"] for line in first] == ["speaker-1", "speaker-2"]
     assert b"Traceback" not in messages

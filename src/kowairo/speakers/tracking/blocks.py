@@ -29,7 +29,8 @@ _GAP = 15  # frames of quiet, which end a block
 _VIEW = 1  # the smaller one, of logarithms
 _SIDE, _SHORTEST, _LONGEST = 6, 4, 12  # blocks: either side of a change, and in a segment
 _DECOYED = 4  # segments
-_ENCODER_SCALE = 0.55  # an embedding then says about twice as much as its blocks
+_ENCODER_SCALE = 1.1
+_CHANGE_COST, _ENCODED_CHANGE_COST = 2.5, 1.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Blocks:
     weights: Array  # (n,): the frames of each, as a share of the usual 20
     spans: Array  # (n, 2): seconds
     opens: Array  # (n,): whether a segment starts here. A segment has one speaker.
+    change_cost: float = _CHANGE_COST  # what a change of speaker must gain, in blocks that agree
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -45,12 +47,14 @@ class Blocks:
     def __getitem__(self, part: slice) -> Self:
         opens = self.opens[part].copy()
         opens[:1] = True
-        return type(self)(self.vectors[part], self.weights[part], self.spans[part], opens)
+        fields = self.vectors[part], self.weights[part], self.spans[part]
+        return type(self)(*fields, opens, self.change_cost)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         fields = zip(*((p.vectors, p.weights, p.spans, p.opens) for p in parts), strict=True)
-        return cls(*map(np.concatenate, fields))
+        vectors, weights, spans, opens = map(np.concatenate, fields)
+        return cls(vectors, weights, spans, opens, parts[0].change_cost)
 
     @property
     def pauses(self) -> Array:
@@ -100,7 +104,8 @@ class Ear:
             self._common = np.vstack([decoys_of(encoder, clip) for clip in some]).sum(axis=0)
         embeddings = apart_from(self._common, embed(encoder, [clips])[0])
         scaled = _ENCODER_SCALE * blocks.weights[:, None] * embeddings[blocks.opens.cumsum() - 1]
-        return replace(blocks, vectors=np.hstack([blocks.vectors, scaled]))
+        vectors = np.hstack([blocks.vectors, scaled])
+        return replace(blocks, vectors=vectors, change_cost=_ENCODED_CHANGE_COST)
 
 
 def _edges(times: Array) -> Array:

@@ -15,7 +15,6 @@ MAX_SPEAKERS = 200
 SAME = 0.6  # the likeness from which two voices are one
 
 _LIKENESS = (0.8, 0.7, SAME, SAME)  # before each resegmentation
-_CHANGE_COST = 2.5
 _PAUSE_SECONDS, _PAUSE_DISCOUNT = 0.2, 0.4
 _LEAST_SECONDS = 1.4, 10  # of a speaker's speech: a hundredth of it all, within these
 
@@ -125,6 +124,7 @@ def _resegmented(
         products[at, own] -= np.vecdot(blocks.vectors, segments.sums[within])
         weights[at, own] -= segments.weights[within]
         scores = products * scales / (weights + 3)
-        paths.append(np.flatnonzero(kept)[best_path(scores[:, kept], blocks.pauses, _CHANGE_COST)])
+        path = best_path(scores[:, kept], blocks.pauses, blocks.change_cost)
+        paths.append(np.flatnonzero(kept)[path])
     used = np.unique(np.concatenate(paths))
     return labels if len(used) < least else [np.searchsorted(used, path) for path in paths]

@@ -11,7 +11,7 @@ from kowairo.speakers.encoder import Encoder
 from kowairo.speakers.judge import Judge
 from kowairo.speakers.tracking.blocks import BLOCK_RATE, RATE, Blocks, Ear
 from kowairo.speakers.tracking.clustering import MAX_SPEAKERS, SAME, best_path, cluster
-from kowairo.speakers.tracking.naming import Namer
+from kowairo.speakers.tracking.naming import Namer, fresh_labels
 from kowairo.speakers.tracking.prints import Prints, typical_power
 from kowairo.speakers.tracking.turns import runs
 
@@ -35,7 +35,7 @@ class Follower:
 
     def __init__(self, judge: Judge | None = None, encoder: Encoder | None = None) -> None:
         self.joined: dict[int, int] = {}  # voices that turned out to be others
-        self._ear, self._namer, self._last = Ear(encoder), Namer(judge), 0
+        self._ear, self._namer, self._last = Ear(encoder), Namer(judge, fresh_labels(judge)), 0
         self._voices, self._neighbours = dict[int, Prints](), np.zeros(2)
 
     def hear(self, samples: Array, start: float) -> list[Heard]:

@@ -11,15 +11,17 @@ from kowairo.speakers.tracking.blocks import RATE
 AMPLE_SECONDS = 90  # of a voice; more does not change its name
 
 
+def fresh_labels(judge: Judge | None) -> Iterator[str]:
+    taken = set(judge.scorer.speakers if judge else ())
+    return (label for n in count(1) if (label := f"speaker-{n}") not in taken)
+
+
 class Namer:
     """A voice is a number. It gets a label when it is first asked for one, and keeps it."""
 
-    def __init__(self, judge: Judge | None) -> None:
+    def __init__(self, judge: Judge | None, unused: Iterator[str]) -> None:
         self._judge, self._tallies, self._labels = judge, dict[int, Tally](), dict[int, str]()
-        taken = set(judge.scorer.speakers if judge else ())
-        self._unused: Iterator[str] = (
-            label for n in count(1) if (label := f"speaker-{n}") not in taken
-        )
+        self._unused = unused
 
     def listen(self, voice: int, clips: Sequence[Array]) -> None:
         known = self._tallies.get(voice)

@@ -9,7 +9,7 @@ import soxr
 from kowairo.arrays import Array
 from kowairo.corpus import Piece, Utterance, stream
 from kowairo.corpus.decoding import decode
-from kowairo.corpus.stream import mono
+from kowairo.corpus.stream import Mixer, check_finite
 from kowairo.errors import AudioError
 from kowairo.features.phrases import Phrase, Phraser
 
@@ -20,12 +20,15 @@ class Feed:
     """Chunks of any size, rate and channels in; phrases at one `rate` out."""
 
     def __init__(self, own_rate: int, rate: int, channel: int | None = None) -> None:
-        self._phraser, self._channel, self._hop = Phraser(rate), channel, own_rate // 10
+        self._phraser, self._mixer, self._hop = Phraser(rate), Mixer(channel), own_rate // 10
         self._resampler = soxr.ResampleStream(own_rate, rate, 1) if own_rate != rate else None
         self._held: Array | None = None
 
     def add(self, chunk: Array) -> Iterator[Phrase]:
         """`chunk` is (channels, n). It is mixed and resampled in fixed hops, whatever its size."""
+        if not chunk.size:
+            return
+        check_finite(chunk)
         if self._held is not None and len(self._held) != len(chunk):
             raise AudioError(f"the stream had {len(self._held)} channels, and now {len(chunk)}")
         held = chunk if self._held is None else np.hstack([self._held, chunk])
@@ -40,7 +43,7 @@ class Feed:
         yield from self._phraser.finish()
 
     def _pass(self, channels: Array, *, last: bool) -> Iterator[Phrase]:
-        samples = mono(channels, self._channel)
+        samples = self._mixer.mono(channels)
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last)
         return self._phraser.feed(samples)

@@ -1,7 +1,7 @@
 """`track`: the turns of every recording of a source."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
@@ -19,7 +19,7 @@ from kowairo.speakers.library import SpeakerLibrary
 from kowairo.speakers.tracking.blocks import BLOCK_RATE, RATE, Blocks, Ear
 from kowairo.speakers.tracking.clustering import MAX_SPEAKERS, cluster
 from kowairo.speakers.tracking.following import Follower
-from kowairo.speakers.tracking.naming import AMPLE_SECONDS, Namer
+from kowairo.speakers.tracking.naming import AMPLE_SECONDS, Namer, fresh_labels
 from kowairo.speakers.tracking.phrasing import phrases
 from kowairo.speakers.tracking.turns import Turn, runs
 from kowairo.spool import Spool
@@ -65,7 +65,8 @@ def track(
         if speakers:
             raise UsageError("A live stream's speakers are found as they come. Give no number.")
         return _followed(utterances[0], Follower(judge, chosen))
-    found = tracks(utterances, judge, chosen, speakers, progress)
+    labels = defaultdict[object, Iterator[str]](lambda: fresh_labels(judge))
+    found = tracks(utterances, judge, chosen, speakers, lambda u: labels[u.recording], progress)
     return (turn for _, turns in found for turn in turns)
 
 
@@ -74,23 +75,23 @@ def tracks(
     judge: Judge | None,
     encoder: Encoder | None,
     count: int | None,
+    labels: Callable[[Utterance], Iterator[str]],
     progress: Progress,
 ) -> Iterator[tuple[int, list[Turn]]]:
-    """Each utterance's index with its turns."""
+    """Each utterance's index with its turns. Voices with no name draw on its `labels`."""
     begun: dict[int, _Recording] = {}
     pieces = ((piece, None) for piece in stream(utterances, RATE))
     try:
         for piece, _ in reported(pieces, len(utterances), progress, "Tracking"):
+            utterance = utterances[piece.index]
             if piece.index not in begun:
-                begun[piece.index] = _Recording(
-                    utterances[piece.index].id, piece.start, judge, encoder
-                )
+                begun[piece.index] = _Recording(utterance.id, piece.start, judge, encoder)
             with serial_blas():
                 begun[piece.index].add(piece)
-                turns = begun[piece.index].turns(count) if piece.last else []
+                turns = begun[piece.index].turns(count, labels(utterance)) if piece.last else []
             if piece.last:
                 begun.pop(piece.index).close()
-                failed = [Turn(utterances[piece.index].id, error=piece.error)] * bool(piece.error)
+                failed = [Turn(utterance.id, error=piece.error)] * bool(piece.error)
                 yield piece.index, turns + failed
     finally:
         for recording in begun.values():
@@ -104,7 +105,7 @@ def tracks_together(utterances: Sequence[Utterance], progress: Progress) -> dict
     with _Recording("", 0.0, None, None) as whole, serial_blas():
         for piece, _ in reported(pieces, len(utterances), progress, "Tracking"):
             whole.add(replace(piece, start=piece.start + (piece.index + 0.5) * _APART))
-        for turn in whole.turns(None):
+        for turn in whole.turns(None, fresh_labels(None)):
             index = int(turn.start // _APART)
             start, end = (time - (index + 0.5) * _APART for time in (turn.start, turn.end))
             turns[index].append(replace(turn, start=start, end=end))
@@ -143,12 +144,12 @@ class _Recording(ExitStack):
         if sum(map(len, self._waiting)) > _STRETCH_BLOCKS:
             self._flush()
 
-    def turns(self, count: int | None) -> list[Turn]:
+    def turns(self, count: int | None, unused: Iterator[str]) -> list[Turn]:
         if not self._spans:
             return []
         self._flush()
         spans, labels = np.concatenate(self._spans), np.concatenate(cluster(self._stretches, count))
-        namer, voices = Namer(self._judge), list(dict.fromkeys(labels.tolist()))
+        namer, voices = Namer(self._judge, unused), list(dict.fromkeys(labels.tolist()))
         if self._judge:
             self._listen(namer, runs(spans, labels, self._start, self._end))
         verdicts = {voice: namer.name(voice) for voice in voices}

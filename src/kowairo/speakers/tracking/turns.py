@@ -38,8 +38,13 @@ def runs(spans: Array, labels: Array, first: float, last: float) -> list[tuple[f
     return list(zip(starts.round(3).tolist(), ends.round(3).tolist(), own.tolist(), strict=True))
 
 
-def speaker_during(turns: Sequence[Turn], start: float, end: float) -> str | None:
-    """Who speaks for the longest in a span, or else nearest to it. The turns are in order."""
+def speaker_during(
+    turns: Sequence[Turn], start: float, end: float, reach: float = np.inf
+) -> str | None:
+    """Who speaks for the longest in a span, or else nearest to it, within `reach` seconds.
+
+    The turns are in order.
+    """
 
     first = max(bisect(turns, start, key=lambda turn: turn.start) - 1, 0)
     close = turns[first : bisect(turns, end, key=lambda turn: turn.start) + 1]
@@ -49,4 +54,4 @@ def speaker_during(turns: Sequence[Turn], start: float, end: float) -> str | Non
         totals[turn.speaker] += max(seconds, 0)
     if any(totals.values()):
         return max(totals, key=totals.__getitem__)
-    return close[int(np.argmax(shared))].speaker if close else None
+    return close[int(np.argmax(shared))].speaker if close and max(shared) > -reach else None
