@@ -9,10 +9,9 @@ from kowairo import SpeakerLibrary
 from kowairo.corpus import read_source
 from kowairo.progress import silent
 from kowairo.speakers.calibration import Calibration
-from kowairo.speakers.recipes import recipe_named
 from kowairo.speakers.scoring import Evidence
 
-RULE = Calibration.of(recipe_named("default"))
+RULE = Calibration.of("default")
 
 
 def clip(ratios):
