@@ -49,8 +49,6 @@ class _Cluster:
     @contextmanager
     def lent(self) -> Iterator[Executor]:
         from distributed import KilledWorker
-        from distributed.client import ClosedClientError
-        from distributed.comm import CommClosedError
 
         # A job carries its model, so that it can be run again when its worker dies.
         warnings.filterwarnings("ignore", "Sending large graph", module="distributed")
@@ -61,7 +59,9 @@ class _Cluster:
             raise WorkerError(
                 "One job killed several workers, perhaps for want of memory."
             ) from None
-        except (CancelledError, ClosedClientError, CommClosedError):
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, CancelledError):
+                raise
             raise WorkerError("The cluster's scheduler was lost.") from None
         finally:
             if self.client.status == "running":

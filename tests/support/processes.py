@@ -8,7 +8,8 @@ from support.commands import Run
 
 # It says when it has loaded, so that a fault can be timed to fall within the work.
 _LOADED = """
-import sys
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
 {before}
 import kowairo.cli, {module}
 print("loaded", file=sys.stderr, flush=True)

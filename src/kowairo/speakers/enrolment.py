@@ -1,6 +1,6 @@
 """Enrolling: stage the clips, learn each voice, and make them all visible at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from kowairo.corpus import Utterance
@@ -16,9 +16,10 @@ from kowairo.speakers.results import Enrolment, Speaker
 from kowairo.speakers.staging import stage_clips
 from kowairo.speakers.store import ENCODED, Change, Store, Voice
 from kowairo.threads import serial_blas
-from kowairo.workers import alongside
+from kowairo.workers import spread
 
 _ATTEMPTS = 5
+_LONGEST_SENT = 3600  # seconds of a speaker, to another process
 
 
 def enroll(
@@ -61,7 +62,8 @@ def _attempt(
 
     adviser, changes = Adviser(store, recipe), []
     pending = [speaker for speaker in staged if staged[speaker] or not old[speaker]]
-    for done, (voice, bands) in enumerate(alongside(partial(_voice, recipe), map(job, pending))):
+    voices = spread(partial(_voice, recipe), list(map(job, pending)), stays=_is_long)
+    for done, (voice, bands) in enumerate(voices):
         progress("Learning voices", done, len(pending))
         speaker = voice.speaker
         if not bands:
@@ -84,11 +86,15 @@ def _attempt(
     return report
 
 
-def _voice(recipe: Recipe, job: tuple[str, Lessons]) -> tuple[Voice, dict[int, Learned]]:
+def _is_long(job: tuple[str, Lessons]) -> bool:
+    return sum(frames for frames, _ in job[1].shapes) > _LONGEST_SENT * FRAME_RATE
+
+
+def _voice(recipe: Recipe, job: tuple[str, Lessons]) -> Iterator[tuple[Voice, dict[int, Learned]]]:
     """A voice in each band that has enough of it: the least speech, and a fair share of it all."""
     speaker, lessons = job
     frames = lessons.frames_by_band(len(recipe.bands))
     enough = frames >= max(LEAST_SECONDS * FRAME_RATE, min(frames[-1] / 3, 20 * FRAME_RATE))
     bands = {i: learn(lessons, band, i) for i, band in enumerate(recipe.bands) if enough[i]}
     expected = [bands[i].expected if i in bands else None for i in range(len(enough))]
-    return Voice(speaker, len(lessons.clips), int(frames[-1]), expected), bands
+    yield Voice(speaker, len(lessons.clips), int(frames[-1]), expected), bands

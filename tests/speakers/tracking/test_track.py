@@ -1,7 +1,6 @@
 import json
 import signal
 import subprocess
-import sys
 import time
 from xml.etree import ElementTree
 
@@ -117,18 +116,16 @@ def test_voices_are_learned_from_a_labelled_recording(tmp_path):
 def test_a_stream_is_answered_before_it_ends_and_keeps_what_was_written(tmp_path, ending):
     audio = write(tmp_path / "talk.wav", samples_of(TALK)).read_bytes()
     command = ["track", "-", "--format", "jsonl", "--rttm", tmp_path / "live.rttm"]
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-m", "kowairo", *command], **pipes) as process:
-        process.stdin.write(audio[: 13 * 32000 + 1])
+    with start(*command, stdin=subprocess.PIPE) as process:
+        process.stdin.buffer.write(audio[: 13 * 32000 + 1])
         process.stdin.flush()
         first = [json.loads(process.stdout.readline()) for _ in range(2)]
         if ending == "interrupted":
             time.sleep(1)  # until it waits for more
             process.send_signal(signal.SIGINT)
             assert process.wait(30) == 130
-        rest, messages = process.communicate(timeout=60)
+        rest = finish(process).out
     assert [line["speaker"] for line in first] == ["speaker-1", "speaker-2"]
-    assert b"Traceback" not in messages
     assert len((tmp_path / "live.rttm").read_text().splitlines()) == 2 + len(rest.splitlines())
     assert ending == "interrupted" or json.loads(rest)["speaker"] == "speaker-1"
 
