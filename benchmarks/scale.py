@@ -1,26 +1,28 @@
 """Time and memory at ten times the size, and on a cluster."""
 
-import os
-import subprocess
-import time
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row
+from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row, run
 from tests.support.examples import samples_of
 from tests.support.sounds import write
+
+# A small go-between, since a child's peak memory starts from its parent's
+_WATCHER = """
+import resource, subprocess, sys
+done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+assert done.returncode in (0, 1) and b"Error" not in done.stderr, done.stderr[-2000:]
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
+"""
 
 
 def _measured(*arguments):
     """Seconds, and the most MB that one of its processes held."""
-    began = time.perf_counter()
-    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-    with subprocess.Popen(list(map(str, [*KOWAIRO, *arguments])), **quiet) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 1)
-    return time.perf_counter() - began, usage.ru_maxrss // 1024
+    seconds, _, output = run(sys.executable, "-c", _WATCHER, *KOWAIRO, *arguments)
+    return seconds, int(output)
 
 
 def _heading(title):
