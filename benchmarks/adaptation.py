@@ -114,7 +114,7 @@ def speed():
             sphinxtrain.map_adapt(folder)
             theirs = time.perf_counter() - began
             row(
-                f"{sum(u.end - u.start for u in chosen) / 60:.0f} minutes",
+                f"{sum(u.end - u.start for u in chosen) / 60:.0f} min",
                 ours,
                 theirs,
                 f"{theirs / ours:.1f}×",

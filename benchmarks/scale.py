@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row, run
+from kowairo.corpus import read_source
 from tests.support.examples import samples_of
 from tests.support.sounds import write
 
@@ -89,4 +90,20 @@ def cluster():
             row(count, best_time(lambda: model.fit(held), most=1)[0])
 
 
-TABLES = [hours, speakers, files, cluster]
+def costs():
+    """With a scheduler, the command's own CPU time is what a cluster cannot shorten."""
+    from distributed import LocalCluster
+
+    heading("CPU seconds an hour of audio", "Job", "In all", "On the calling machine")
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with TemporaryDirectory() as folder, LocalCluster(n_workers=2, **options) as workers:
+        for job, part in ("enroll", "crowd/enroll"), ("identify", "crowd/test"):
+            hours = sum(u.end - u.start for u in read_source(corpus(part))) / 3600
+            seconds = [
+                run(*KOWAIRO, job, Path(folder, name), corpus(part), *extra, threads=1)[1]
+                for name, extra in (("a", []), ("b", ["--scheduler", workers.scheduler_address]))
+            ]
+            row(f"`{job}`", *(each / hours for each in seconds))
+
+
+TABLES = [hours, speakers, files, cluster, costs]
