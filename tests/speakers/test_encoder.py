@@ -11,7 +11,7 @@ from support.encoders import by_hand, write_encoder
 from support.examples import CLIPS, TALK, VOICES, samples_of
 
 from kowairo import Encoder, SpeakerLibrary, evaluate
-from kowairo.corpus import Utterance
+from kowairo.corpus import Utterance, read_source
 from kowairo.speakers import encoder as module
 from kowairo.speakers.fusion import weight
 from kowairo.speakers.scoring import Evidence
@@ -115,6 +115,16 @@ def test_every_command_uses_the_librarys_encoder(team, monkeypatch):
 def test_speakers_are_named_and_a_stranger_is_not(team):
     lines = kowairo("identify", team, CLIPS, "--format", "jsonl", "--strangers", "0.04").lines
     assert [line["speaker"] for line in lines] == [*sorted(["ada", "ben", "chiyo"] * 2), None]
+
+
+def test_an_untrained_encoder_lets_no_more_strangers_in(made, corpora):
+    people = read_source(corpora / "crowd/enroll")[:120]
+    named = []
+    for encoder in None, made / "a.onnx":
+        with SpeakerLibrary(encoder=encoder) as library:
+            library.enroll_all(people[:5])
+            named.append(sum(bool(found.speaker) for found in library.identify_all(people[5:])))
+    assert named[1] <= named[0]
 
 
 def test_the_encoder_is_spared_where_the_mixtures_are_sure(team, monkeypatch):

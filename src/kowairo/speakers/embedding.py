@@ -23,6 +23,8 @@ _REACH = 15  # frames of quiet that are kept beside speech
 _LEAST_LEVEL = 0.02  # quieter speech would sink under the floor of Kaldi's filterbanks
 _DECOY_SPEEDS, _DECOY_SECONDS = (0.78, 1.28), 3
 _KEPT_WINDOWS = 8
+_LEAST_WIDTH, _MOST_ALIKE = 64, 0.85  # of a good encoder: its embeddings, and voices with decoys
+_COHORT = 10  # voices, which show up a weak encoder by themselves
 _USUAL_COSINE = 0.75  # for a voice that has only one window
 
 
@@ -82,6 +84,7 @@ class Voiceprints:
     common: Array  # (D,): the decoys' direction
     centres: Array  # (S, D)
     expected: Array  # (S,): the cosine of a window with the centre of its voice's others
+    doubtful: bool  # the encoder shows little sign of telling people apart, and few can test it
 
     @classmethod
     def of(cls, models: Sequence[Array]) -> Self:
@@ -91,8 +94,10 @@ class Voiceprints:
             cosines = np.vecdot(apart_from(common, own), apart_from(common, total - own))
             weights = np.linalg.norm(own, axis=1)
             expected.append(np.average(cosines, weights=weights) if some else _USUAL_COSINE)
-        centres = apart_from(common, np.array([model[1] for model in models]))
-        return cls(common, centres, np.maximum(expected, 0.3))
+        totals = np.array([model[1] for model in models])
+        weak = len(common) < _LEAST_WIDTH or np.mean(unit(totals) @ unit(common)) > _MOST_ALIKE
+        doubtful = bool(weak) and len(models) < _COHORT
+        return cls(common, apart_from(common, totals), np.maximum(expected, 0.3), doubtful)
 
     def levels(self, embedding: Array) -> Array:
         """(S,): about 1 for a voice's own speech, and about 0 for most others."""

@@ -9,6 +9,7 @@ from functools import lru_cache
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -198,4 +199,4 @@ def _unfit(path: Path, cause: str) -> ModelError:
 
 
 def _gist(error: Exception) -> str:
-    return " ".join(str(error).split())[-160:]
+    return shorten(str(error), 300)

@@ -22,14 +22,17 @@ class Ruling(NamedTuple):
 
     evidence: Evidence
     calibration: Calibration
+    ceiling: "Ruling | None" = None  # whose scores these may not exceed
 
     @property
     def scores(self) -> Array:
-        return self.calibration.scores(self.evidence)
+        own = self.calibration.scores(self.evidence)
+        return np.minimum(own, self.ceiling.scores) if self.ceiling else own
 
     @property
     def claims(self) -> Array:
-        return self.calibration.claims(self.evidence)
+        own = self.calibration.claims(self.evidence)
+        return np.minimum(own, self.ceiling.claims) if self.ceiling else own
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ class Judge:
             return Ruling(
                 evidence, Calibration.of(self.scorer.recipe.settings["name"], self.limits)
             )
-        return Ruling(fused(evidence), Calibration.of("fusion", self.limits))
+        doubts = self.scorer.doubts_encoder and not self.limits
+        ceiling = self.parts(evidence)["mixtures"] if doubts else None
+        return Ruling(fused(evidence), Calibration.of("fusion", self.limits), ceiling)
 
     def naming(self, evidence: Evidence) -> Ruling:
         """The same, but by the mixtures alone where they are sure."""

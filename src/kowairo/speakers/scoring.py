@@ -106,6 +106,7 @@ class Scorer:
         self._own_bands = np.array([voice.band for voice in voices])
         self._prober = Prober(recipe, frozenset(voice.band for voice in voices), bool(encoder))
         self._voiceprints = Voiceprints.of(encoded) if encoder else None
+        self.doubts_encoder = self._voiceprints is not None and self._voiceprints.doubtful
         self._banks: dict[int, list[Any]] = {}
 
     def weigh(
