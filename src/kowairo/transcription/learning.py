@@ -26,6 +26,8 @@ from kowairo.threads import serial_blas
 from kowairo.transcription.recogniser import Recogniser, Word
 
 _PRIORS = {"mllr": 300.0, "vfs": 80.0, "map": 30.0}  # in frames
+# A model that will hear the same speech again must not learn its own mistakes in it by heart.
+_SECOND_PASS_PRIORS = {"mllr": 1000.0}
 _LEAST_CONFIDENCE = 0.4  # the mean posterior of a speaker's words
 # The decoder must be loaded again for each new model, which costs as much as decoding 2 s. So a
 # model is made when its speech has grown by so many frames, and by such a share.
@@ -71,7 +73,8 @@ class Tutor(ExitStack):
         if grown or (renamed and kept is not None):
             self._discard(pupil)
             if frames:
-                pupil.model, pupil.used = self._adapted(total), frames
+                priors = _SECOND_PASS_PRIORS if last else _PRIORS
+                pupil.model, pupil.used = self._adapted(total, priors), frames
                 folder = Path(tempfile.mkdtemp(dir=self._folder), "model")
                 self._stored.write(pupil.model, folder)
                 pupil.recogniser = replace(self._plain, model=folder)
@@ -118,11 +121,11 @@ class Tutor(ExitStack):
             shutil.rmtree(pupil.recogniser.model.parent, ignore_errors=True)
         pupil.recogniser, pupil.model, pupil.used = self._plain, self._stored.model, 0
 
-    def _adapted(self, learned: Array) -> AcousticModel:
-        """By MLLR, VFS and MAP, with the class count chosen for this much speech."""
+    def _adapted(self, learned: Array, priors: dict[str, float]) -> AcousticModel:
+        """With the class count chosen for this much speech."""
         empty = Statistics.zeros(self._stored.model)
         counts, sums = np.hsplit(learned, [len(empty.counts)])
         with serial_blas():
             estimator = Estimator(self._regression, [replace(empty, counts=counts.T, sums=sums)])
-            classes = estimator.count(self._method, _PRIORS["mllr"])
-            return estimator.adapted(Settings(classes, _PRIORS))
+            classes = estimator.count(self._method, priors["mllr"])
+            return estimator.adapted(Settings(classes, priors))

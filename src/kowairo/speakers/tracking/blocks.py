@@ -8,6 +8,7 @@ lengths, so that no cough outweighs the speech.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from kowairo.arrays import Array
 from kowairo.features.speech import FRAME_RATE
 from kowairo.features.voicing import near, voiced
 from kowairo.speakers import views
-from kowairo.speakers.adapted import AdaptedRecipe
+from kowairo.speakers.adapted import AdaptedBand, AdaptedRecipe
 from kowairo.speakers.background import built_in
 from kowairo.speakers.embedding import apart_from, decoys_of, embed, unit
 from kowairo.speakers.encoder import Encoder
@@ -71,7 +72,7 @@ class Ear:
     """Makes the blocks of one recording, whose first speech decides the band and the decoys."""
 
     def __init__(self, encoder: Encoder | None = None) -> None:
-        self._recipe, self._encoder = AdaptedRecipe(*built_in("default")), encoder
+        self._encoder = encoder
         self._band: int | None = None
         self._common: Array | None = None
 
@@ -84,7 +85,7 @@ class Ear:
         if len(times := np.flatnonzero(speech)) < FRAME_RATE // BLOCK_RATE:
             return None
         self._band = min(features.band, 1) if self._band is None else self._band
-        band, edges = self._recipe.bands[self._band], _edges(times)
+        band, edges = _bands()[self._band], _edges(times)
         rows = band.views[_VIEW].rows(values[:, :-1], speech)
         shifts = band.aligners[_VIEW].shifts(rows, edges)
         weights = np.diff(edges).astype(np.float32) * BLOCK_RATE / FRAME_RATE
@@ -106,6 +107,12 @@ class Ear:
         scaled = _ENCODER_SCALE * blocks.weights[:, None] * embeddings[blocks.opens.cumsum() - 1]
         vectors = np.hstack([blocks.vectors, scaled])
         return replace(blocks, vectors=vectors, change_cost=_ENCODED_CHANGE_COST)
+
+
+@cache
+def _bands() -> list[AdaptedBand]:
+    """The built-in ones, whatever a library's recipe is."""
+    return AdaptedRecipe(*built_in("default")).bands
 
 
 def _edges(times: Array) -> Array:
