@@ -49,15 +49,13 @@ def read_rttm(path: Path) -> dict[str, list[Label]]:
 
 def file_ids(utterances: Sequence[Utterance]) -> list[str]:
     """For each: its recording's id in a list, or else its file's name without the extension."""
-    owners: dict[str, Recording] = {}
-    for utterance in utterances:
-        if (
-            other := owners.setdefault(_file_id(utterance), utterance.recording)
-        ) != utterance.recording:
+    files, owners = list(map(_file_id, utterances)), dict[str, Recording]()
+    for file, utterance in zip(files, utterances, strict=True):
+        if (other := owners.setdefault(file, utterance.recording)) != utterance.recording:
             raise SourceError(
                 f"{other} and {utterance.recording} would have one id in RTTM. Rename one of them."
             )
-    return list(map(_file_id, utterances))
+    return files
 
 
 def with_rttm(
@@ -91,8 +89,7 @@ def with_rttm(
 
 
 def _file_id(utterance: Utterance) -> str:
-    whole = utterance.start == 0 and utterance.end is None
-    listed = whole and utterance.id != str(utterance.recording)
+    listed = utterance.is_whole and utterance.id != str(utterance.recording)
     return _field(utterance.id if listed else Path(str(utterance.recording)).stem)
 
 

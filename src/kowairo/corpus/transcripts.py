@@ -28,10 +28,9 @@ def with_transcripts(utterances: Sequence[Utterance], path: Path) -> list[Uttera
 
 def beside(utterance: Utterance) -> Utterance:
     """With the text of a .txt or .lab file beside its recording, if it has none of its own."""
-    whole = not utterance.start and utterance.end is None
     if (
         utterance.text is None
-        and whole
+        and utterance.is_whole
         and isinstance(path := utterance.recording, Path)
         and path.name
     ):

@@ -54,9 +54,14 @@ class Utterance:
     channel: int | None = None  # from 1; None mixes them
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is all of its recording."""
+        return self.start == 0 and self.end is None
+
+    @property
     def is_excerpt(self) -> bool:
         """Whether only its times tell it from other parts of its recording."""
-        return self.id == str(self.recording) and (self.start > 0 or self.end is not None)
+        return self.id == str(self.recording) and not self.is_whole
 
     @property
     def is_live(self) -> bool:

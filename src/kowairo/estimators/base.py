@@ -280,4 +280,5 @@ def _labels(density: Density, values: Array, *, float32: bool) -> Array:
 
 
 def _best_scores(density: Density, values: Array, *, float32: bool) -> Array:
-    return estep.best(density, values, float32=float32)[1]
+    """In double precision, whatever the rows are."""
+    return estep.best(density, values)[1]

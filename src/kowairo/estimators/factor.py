@@ -188,11 +188,11 @@ verbose, verbose_interval
 
 
 def _factor_scores(regressions: Array, density: Density, values: Array, *, float32: bool) -> Array:
-    """`regressions` is (M, q, d)."""
+    """In double precision, whatever the rows are. `regressions` is (M, q, d)."""
     scores = np.zeros((len(values), regressions.shape[1]))
     for start in range(0, len(values), _BLOCK_ROWS):
         block, total = values[start : start + _BLOCK_ROWS], scores[start : start + _BLOCK_ROWS]
-        for m, shares in enumerate(posteriors(density, block, float32=float32).T):
+        for m, shares in enumerate(posteriors(density, block).T):
             near = np.flatnonzero(shares > 1e-16)
             offsets = block[near] - density.means[m]
             total[near] += shares[near, None] * (offsets @ regressions[m].T)

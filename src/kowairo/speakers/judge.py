@@ -60,25 +60,25 @@ class Judge:
                 evidence, Calibration.of(self.scorer.recipe.settings["name"], self.limits)
             )
         doubts = self.scorer.doubts_encoder and not self.limits
-        ceiling = self.parts(evidence)["mixtures"] if doubts else None
+        ceiling = _by_mixtures(evidence) if doubts else None
         return Ruling(fused(evidence), Calibration.of("fusion", self.limits), ceiling)
 
     def naming(self, evidence: Evidence) -> Ruling:
         """The same, but by the mixtures alone where they are sure."""
         if evidence.levels is None or not self.is_sure(evidence):
             return self.ruling(evidence)
-        return self.parts(evidence)["mixtures"]
+        return _by_mixtures(evidence)
 
     def parts(self, evidence: Evidence) -> dict[str, Ruling]:
         """What each would say alone, in a library that has an encoder."""
         return {
-            "mixtures": Ruling(evidence, Calibration.of("default")),
+            "mixtures": _by_mixtures(evidence),
             "encoder": Ruling(fused(evidence, alone=True), Calibration.of("encoder")),
         }
 
     def is_sure(self, evidence: Evidence) -> bool:
         """Whether the mixtures leave so little doubt of a name that the encoder need not run."""
-        score = Calibration.of("default").scores(evidence)[evidence.best]
+        score = _by_mixtures(evidence).scores[evidence.best]
         return not self.limits and score > 1 - _SURE_SHARE * self.strangers
 
     def verdict(self, evidence: Evidence) -> tuple[str | None, float]:
@@ -118,6 +118,11 @@ class Judge:
         order = np.argsort(-ruling.evidence.merits, kind="stable")[:top]
         scores = np.minimum.accumulate(ruling.scores[order]).tolist()
         return list(map(Candidate, [self.scorer.speakers[i] for i in order], scores))
+
+
+def _by_mixtures(evidence: Evidence) -> Ruling:
+    """In a library that has an encoder, which only the default recipe may."""
+    return Ruling(evidence, Calibration.of("default"))
 
 
 def _place(utterance: Utterance) -> dict[str, Any]:
