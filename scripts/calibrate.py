@@ -24,11 +24,11 @@ from scipy.special import expit
 from kowairo import SpeakerLibrary
 from kowairo.corpus import read_source, stream
 from kowairo.corpus.utterance import Samples
-from kowairo.progress import silent
-from kowairo.speakers import Encoder, calibration
-from kowairo.speakers.calibration import SHARES, Calibration, cues
-from kowairo.speakers.fusion import fused
-from kowairo.speakers.scoring import Evidence
+from kowairo.library import Encoder, calibration
+from kowairo.library.scorer import Evidence
+from kowairo.runtime.progress import silent
+from kowairo.voices.scoring.calibration import SHARES, Calibration, cues
+from kowairo.voices.scoring.fusion import fused
 
 # Each corpus's part to enrol, and the clips of it that make about 7 s a speaker
 CORPORA = {

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from kowairo import PaperRecipe, train_background
-from kowairo.corpus import hear, read_source
-from kowairo.progress import silent
-from kowairo.speakers import background
+from kowairo.corpus import map_audio, read_source
+from kowairo.library import background
+from kowairo.runtime.progress import silent
 
 PACKAGE = Path(background.__file__).parent
 
@@ -21,7 +21,7 @@ def main(sources):
     train_background(utterances, PACKAGE / "default.npz", overwrite=True)
 
     paper = PaperRecipe(n_components=32, arrays={})
-    heard = hear(utterances, paper.rate, paper.analyse, silent)
+    heard = map_audio(utterances, paper.rate, paper.analyse, silent)
     model = paper.train((np.concatenate([features.values for _, features in heard if features]),))
     background.save(PACKAGE / "paper.npz", paper.settings, {"background": model})
 

@@ -16,13 +16,13 @@ from support.htk import write_small
 from support.spoken import TESTDATA
 
 from kowairo import KowairoError, SpeakerLibrary, adapt, load_estimator
-from kowairo.adaptation.alignment import Aligner
+from kowairo.adaptation.alignment import ForcedAligner
 from kowairo.adaptation.formats import open_model
 from kowairo.adaptation.graph import graph_of
 from kowairo.corpus import read_source
 from kowairo.corpus.rttm import with_rttm
 from kowairo.corpus.subtitles import SubtitleFile
-from kowairo.speakers import background
+from kowairo.library import background
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 WORDS = [b"0", b"-1", b"99999999999", b"2147483647", b"1e999", b"nan", b'"', b"\n", b"\xff", b"~h"]
@@ -98,7 +98,7 @@ def test_sphinx_models(name, tmp_path, rng, count):
     def use():
         model = open_model(folder).model
         graph = graph_of([[tuple(model.topology.phones)[:3]]], model.topology)
-        Aligner(model).align(graph, np.zeros((30, model.means.shape[1])))
+        ForcedAligner(model).align(graph, np.zeros((30, model.means.shape[1])))
 
     fuzz(sorted(folder.iterdir()), use, rng, count)
 

@@ -27,7 +27,7 @@ def model_state(path):
 
 @pytest.mark.parametrize("job", ["enroll", "refine", "remove", "adapt"])
 def test_kills(job, team, tmp_path, rng, full):
-    target, state, module = tmp_path / "target", library_state, "kowairo.speakers.refinement"
+    target, state, module = tmp_path / "target", library_state, "kowairo.library.refinement"
     command = {
         "enroll": ["enroll", target, VOICES],
         "refine": ["speakers", "refine", target],

@@ -10,7 +10,7 @@ from support import sphinxtrain
 from support.acoustic import random_model
 from support.spoken import TESTDATA, needs_testdata
 
-from kowairo.adaptation.alignment import Aligner, Statistics
+from kowairo.adaptation.alignment import Accumulator, ForcedAligner
 from kowairo.adaptation.graph import graph_of
 from kowairo.adaptation.mllr import Regression
 from kowairo.corpus import read_source, stream
@@ -67,7 +67,7 @@ def test_statistics_sum_over_every_pronunciation_and_silence(seed, bounds, top):
         / shares.sum(axis=3, keepdims=True)
     )
 
-    aligner, found = Aligner(model), Statistics.zeros(model)
+    aligner, found = ForcedAligner(model), Accumulator.zeros(model)
     alignment = aligner.align(graph_of(words, model.topology), frames)
     aligner.accumulate(frames, alignment, found)
     assert alignment.log_likelihood == pytest.approx(np.log(sum(likelihoods)), abs=1e-3)
@@ -83,7 +83,7 @@ def test_statistics_sum_over_every_pronunciation_and_silence(seed, bounds, top):
 def test_a_transcript_that_needs_more_frames_does_not_align(rng):
     model = random_model(rng)
     assert (
-        Aligner(model).align(graph_of([[("a", "b", "c")]], model.topology), np.zeros((2, 4)))
+        ForcedAligner(model).align(graph_of([[("a", "b", "c")]], model.topology), np.zeros((2, 4)))
         is None
     )
 
@@ -95,7 +95,7 @@ def test_statistics_and_transform_agree_with_sphinxtrain(english, lexicon, tmp_p
     texts = {u.id: " ".join(word for word, _ in lexicon.spell(u.text)) for u in utterances}
     sphinxtrain.prepare(tmp_path, texts)
     model, front_end = english.model, english.front_end
-    aligner, ours = Aligner(model), Statistics.zeros(model)
+    aligner, ours = ForcedAligner(model), Accumulator.zeros(model)
     for utterance, piece in zip(utterances, stream(utterances, 16000), strict=True):
         sphinxtrain.write_cepstra(
             tmp_path / f"{utterance.id}.mfc", cepstra := front_end.cepstra(piece.samples)

@@ -7,7 +7,7 @@ from support.commands import kowairo
 from support.htk import SMALL, write_small
 
 from kowairo import adapt
-from kowairo.adaptation.alignment import Aligner
+from kowairo.adaptation.alignment import ForcedAligner
 from kowairo.adaptation.formats import open_model
 from kowairo.adaptation.graph import graph_of
 from kowairo.adaptation.htk.model_set import Names
@@ -62,7 +62,7 @@ def test_alignment_agrees_with_hvite(corpora):
     """HVite's scores show that it ran on the monophones, with each word's last "sp" dropped."""
     folder = corpora / "htk"
     stored = open_model(folder / "hmm/hmm15", folder / "resources/tiedlist")
-    lexicon, aligner = stored.lexicon(folder / "resources/dict-tri"), Aligner(stored.model)
+    lexicon, aligner = stored.lexicon(folder / "resources/dict-tri"), ForcedAligner(stored.model)
     hmms = {name: hmm for name, hmm in stored.model.topology.hmms.items() if name.isalpha()}
     topology = Names(hmms | {"kept": hmms["sp"], "sp": Hmm([0], np.eye(3, k=2))}, "sil")
     results, gaps = (folder / "mlf/recout.mlf").read_text(), []
@@ -90,7 +90,7 @@ def test_adaptation_raises_the_likelihood_of_other_recordings(corpora, name, tmp
 
     def likelihood(path):
         stored = open_model(path, None, options["dictionary"])
-        lexicon, aligner = stored.lexicon(options["dictionary"]), Aligner(stored.model)
+        lexicon, aligner = stored.lexicon(options["dictionary"]), ForcedAligner(stored.model)
         graphs = (
             graph_of([w for _, w in lexicon.spell(texts[t.stem])], stored.model.topology)
             for t in tests[20:]

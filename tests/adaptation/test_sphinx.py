@@ -10,7 +10,7 @@ from support.examples import CLIPS, samples_of
 from support.spoken import TESTDATA, needs_testdata
 
 from kowairo import adapt
-from kowairo.adaptation.alignment import Aligner
+from kowairo.adaptation.alignment import ForcedAligner
 from kowairo.adaptation.formats import open_model
 from kowairo.adaptation.graph import graph_of
 from kowairo.adaptation.sphinx import binary, default_folder
@@ -73,7 +73,7 @@ def test_word_times_agree_with_the_decoder(english, lexicon):
     graph = graph_of(
         [word for _, word in lexicon.spell("go forward ten meters")], english.model.topology
     )
-    places = Aligner(english.model).align(graph, frames).words_by_frame
+    places = ForcedAligner(english.model).align(graph, frames).words_by_frame
     theirs = [start for word, start, _ in decoded(default_folder(), "tied") if word[0].isalpha()]
     assert_allclose([np.argmax(places == i) for i in range(4)], theirs, atol=2)
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support.acoustic import random_model, statistics_of
 
-from kowairo.adaptation.alignment import Statistics
+from kowairo.adaptation.alignment import Accumulator
 from kowairo.adaptation.choice import Estimator, Method, Settings, mdl_count
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.smoothing import VectorField, map_weights
@@ -116,7 +116,7 @@ def test_a_stage_that_does_not_help_is_left_out(rng):
 def test_gaussians_under_the_floor_stay_where_they_are(english, rng):
     model = english.model
     counts = np.full(model.movable.shape, 5.0)
-    statistics = Statistics(counts, 5.0 * (model.means + 1), np.zeros_like(model.weights))
+    statistics = Accumulator(counts, 5.0 * (model.means + 1), np.zeros_like(model.weights))
     means = (
         Estimator(Regression(model), [statistics])
         .adapted(Settings(3, {"mllr": 1e-3, "vfs": 5, "map": 5}))

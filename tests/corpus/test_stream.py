@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.examples import samples_of
 from support.sounds import noise, tone, write
 
-from kowairo import workers
-from kowairo.corpus import Utterance, hear, read_source, stream
+from kowairo.corpus import Utterance, map_audio, read_source, stream
 from kowairo.corpus.utterance import Samples
-from kowairo.progress import silent
+from kowairo.runtime import workers
+from kowairo.runtime.progress import silent
 
 
 def error_of(source, **options):
@@ -96,7 +96,9 @@ def test_a_playlist_named_as_audio_opens_nothing_else(tmp_path, monkeypatch, tex
 def test_a_long_recording_takes_bounded_memory_and_reports_progress(tmp_path):
     path, shares = write(tmp_path / "a.flac", np.zeros(1800 * 8000), 8000, "flac"), []
     tracemalloc.start()
-    heard = hear(read_source(path), 16000, len, lambda _, done, total: shares.append(done / total))
+    heard = map_audio(
+        read_source(path), 16000, len, lambda _, done, total: shares.append(done / total)
+    )
     assert sum(length for _, length in heard) == 1800 * 16000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -112,6 +114,6 @@ def test_other_processes_give_the_same_results_in_the_same_order(tmp_path, monke
     monkeypatch.setattr(workers, "_TRIAL_SECONDS", 0)
     monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0)
     monkeypatch.setattr(workers, "thread_count", lambda: 2)
-    heard = list(hear(read_source("."), 16000, lambda x: (len(x), os.getpid()), silent))
+    heard = list(map_audio(read_source("."), 16000, lambda x: (len(x), os.getpid()), silent))
     assert [(piece.index, n) for piece, (n, _) in heard] == [(i, 100 + i) for i in range(150)]
     assert len({process for _, (_, process) in heard}) > 1

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from support.tables import draw, joint_log_densities, matrices_of, random_mixture
 
 from kowairo.mixture import prior
-from kowairo.mixture.aligned import Aligner
+from kowairo.mixture.aligned import UBM
 from kowairo.mixture.estep import accumulate
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments
@@ -42,7 +42,7 @@ def test_without_offsets_a_ratio_is_the_weighted_mean_over_rows(background, rng)
     rows = draw(background, 200, rng)
     weights = masses(background, rows)
     expected = (weights * (joint(model, rows) - joint(background, rows))).sum() / weights.sum()
-    assert ratio(Aligner(background, 1e-12 * np.eye(3)), model, rows) == pytest.approx(
+    assert ratio(UBM(background, 1e-12 * np.eye(3)), model, rows) == pytest.approx(
         expected, rel=1e-4
     )
 
@@ -64,7 +64,7 @@ def test_with_offsets_each_side_gets_its_best_one(background, rng):
         return -minimize(loss, np.zeros(3)).fun
 
     expected = best(model) - best(background)
-    assert ratio(Aligner(background, spread), model, rows) == pytest.approx(expected, abs=1e-4)
+    assert ratio(UBM(background, spread), model, rows) == pytest.approx(expected, abs=1e-4)
 
 
 def test_map_blends_moments_about_the_new_mean(background, rng):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kowairo.adaptation.alignment import Statistics
+from kowairo.adaptation.alignment import Accumulator
 from kowairo.adaptation.htk.model_set import Names
 from kowairo.adaptation.model import AcousticModel, Hmm
 
@@ -35,7 +35,7 @@ def statistics_of(model, means, frames, rng):
         counts[:, None] * model.variances
     )
     streams = len(model.streams)
-    return Statistics(
+    return Accumulator(
         np.tile(counts, (streams, 1)),
         sums,
         counts[model.members][:, None].repeat(streams, 1).astype("f4"),

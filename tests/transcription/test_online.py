@@ -13,7 +13,7 @@ from support.examples import TALK, VOICES, samples_of
 from kowairo import KowairoError, SpeakerLibrary, Stream, transcribe
 from kowairo.corpus import read_source
 from kowairo.transcription import Recogniser
-from kowairo.transcription.learning import Tutor
+from kowairo.transcription.online_adaptation import OnlineAdapter
 
 ORDER = ["ada", "ben", "ada", "speaker-1", "ben", "speaker-1", "ada"]
 DIGITS = "#JSGF V1.0; grammar d; public <d> = zero|one|two|three|four|five|six|seven|eight|nine;"
@@ -96,8 +96,8 @@ def test_a_speakers_adaptation_is_kept_when_asked_resumed_and_erased(team, gramm
 
     def first_model(name):
         plain = Recogniser.of(grammar=grammar)
-        with SpeakerLibrary(team) as library, Tutor(plain, "mdl", library) as tutor:
-            return (tutor.recogniser(0, name).model / "means").read_bytes()
+        with SpeakerLibrary(team) as library, OnlineAdapter(plain, "mdl", library) as adapter:
+            return (adapter.recogniser(0, name).model / "means").read_bytes()
 
     command = "transcribe", TALK, "--grammar", grammar, "--library", team, "--adapt"
     stock = first_model("ada")
@@ -118,11 +118,11 @@ def test_a_speakers_adaptation_is_kept_when_asked_resumed_and_erased(team, gramm
 def test_unsure_words_leave_the_model_alone():
     samples, plain = samples_of(VOICES / "ben" / "1.ogg"), Recogniser.of()
     words = plain.recognise(samples)
-    with Tutor(plain, "mdl", None) as tutor:
+    with OnlineAdapter(plain, "mdl", None) as adapter:
         for speaker, confidence in ("sure", 0.9), ("unsure", 0.3):
             for _ in range(5):
-                tutor.learn(speaker, samples, [w._replace(confidence=confidence) for w in words])
-        assert tutor.recogniser("unsure", None) == plain != tutor.recogniser("sure", None)
+                adapter.learn(speaker, samples, [w._replace(confidence=confidence) for w in words])
+        assert adapter.recogniser("unsure", None) == plain != adapter.recogniser("sure", None)
 
 
 def test_wrong_usage_is_refused(team):

@@ -8,13 +8,13 @@ import numpy as np
 from kowairo.adaptation import trellis
 from kowairo.adaptation.graph import ANY_SOUND, BETWEEN, Graph
 from kowairo.adaptation.model import AcousticModel
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 _CHECKED_FRAMES = 50
 
 
 @dataclass(frozen=True)
-class Statistics:
+class Accumulator:
     """All that adaptation needs of any amount of speech. These add up."""
 
     counts: Array  # (streams, G): each Gaussian's frames
@@ -22,18 +22,18 @@ class Statistics:
     choices: Array  # (S, streams, K): each state's frames, by the Gaussian that took them
 
     @classmethod
-    def zeros(cls, model: AcousticModel) -> "Statistics":
+    def zeros(cls, model: AcousticModel) -> "Accumulator":
         counts = np.zeros((len(model.streams), len(model.means)))
         return cls(counts, np.zeros(model.means.shape), np.zeros(model.weights.shape, np.float32))
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(
+    def __add__(self, other: "Accumulator") -> "Accumulator":
+        return Accumulator(
             self.counts + other.counts, self.sums + other.sums, self.choices + other.choices
         )
 
-    def __sub__(self, other: "Statistics") -> "Statistics":
+    def __sub__(self, other: "Accumulator") -> "Accumulator":
         counts, choices = self.counts - other.counts, self.choices - other.choices
-        return Statistics(counts.clip(0), self.sums - other.sums, choices.clip(0, out=choices))
+        return Accumulator(counts.clip(0), self.sums - other.sums, choices.clip(0, out=choices))
 
     @property
     def frames(self) -> float:
@@ -58,7 +58,7 @@ class Alignment:
         return self.words[order[np.unique(self.times[order], return_index=True)[1]]]
 
 
-class Aligner:
+class ForcedAligner:
     def __init__(self, model: AcousticModel) -> None:
         self._tables = trellis.Tables.of(model)
         # In log-likelihood. Small mixtures are cheap to score, and far less sure of themselves.
@@ -77,7 +77,7 @@ class Aligner:
         )
 
     def accumulate(
-        self, frames: Array, alignment: Alignment, total: Statistics, trust: Array | None = None
+        self, frames: Array, alignment: Alignment, total: Accumulator, trust: Array | None = None
     ) -> None:
         """Add to the `total`. `trust` has a weight for each word, and then one for silence."""
         weights = alignment.posteriors * (1 if trust is None else trust[alignment.words])

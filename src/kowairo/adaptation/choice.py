@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from kowairo.adaptation.alignment import Statistics
+from kowairo.adaptation.alignment import Accumulator
 from kowairo.adaptation.mllr import SHAPES, Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.smoothing import VectorField, map_means, map_weights, residuals
-from kowairo.arrays import Array
 from kowairo.errors import UsageError
+from kowairo.runtime.arrays import Array
 
 CRITERIA = ("heldout", "mdl", "textbook")
 STAGES = ("mllr", "vfs", "map", "weights")
@@ -89,7 +89,7 @@ def mdl_count(gains: Array, frames: float, alpha: float) -> int:
 class Estimator:
     """Adapted models from statistics that are kept in folds, so that each can be held out."""
 
-    def __init__(self, regression: Regression, folds: Sequence[Statistics]) -> None:
+    def __init__(self, regression: Regression, folds: Sequence[Accumulator]) -> None:
         self._regression, self._model, self._folds = regression, regression.model, folds
         self.total = sum(folds[1:], folds[0])
         self._equations = regression.equations(self.total)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from kowairo.adaptation.model import Hmm, Topology
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 Pronunciation: TypeAlias = tuple[str, ...]
 Word: TypeAlias = Sequence[Pronunciation]  # with none, it stands for any sound

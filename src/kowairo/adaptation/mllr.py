@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kowairo.adaptation.alignment import Statistics
+from kowairo.adaptation.alignment import Accumulator
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.tree import Tree
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 SHAPES = ("full", "block", "diagonal")
 
@@ -66,7 +66,7 @@ class Regression:
             ]
             self._streams.append(_Stream(columns, extended, precisions, members))
         usual = model.masses.sum(axis=1) / len(model.codebooks)
-        frame = self.equations(Statistics(usual, np.zeros(model.means.shape), np.empty(0)))
+        frame = self.equations(Accumulator(usual, np.zeros(model.means.shape), np.empty(0)))
         # What one frame of any speech adds to G, kept definite for a model with few Gaussians
         self._frame = [
             g[0] * (1 + 1e-6 * np.eye(g.shape[-1])) + 1e-12 * np.eye(g.shape[-1])
@@ -78,7 +78,7 @@ class Regression:
         """Of one class."""
         return sum(g[..., 0].size for g in self._frame)
 
-    def equations(self, statistics: Statistics) -> Equations:
+    def equations(self, statistics: Accumulator) -> Equations:
         matrices, vectors, holds = [], [], self.tree.holds.astype(float)
         for counts, stream in zip(statistics.counts, self._streams, strict=True):
             blocks, _, size = stream.extended.shape

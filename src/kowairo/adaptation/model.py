@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 VARIANCE_FLOOR = 1e-4  # PocketSphinx's
 

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from kowairo.adaptation.alignment import Statistics
+from kowairo.adaptation.alignment import Accumulator
 from kowairo.adaptation.model import AcousticModel
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 _NEIGHBOURS = 8
 _MOST_TRAINED = 1024
 _BLOCK = 4096
 
 
-def residuals(model: AcousticModel, means: Array, statistics: Statistics) -> tuple[Array, Array]:
+def residuals(model: AcousticModel, means: Array, statistics: Accumulator) -> tuple[Array, Array]:
     """(G, D) twice: each Gaussian's frames, and the sum of their deviations from these means."""
     widths = np.diff(model.bounds)
     counts = (statistics.counts * model.movable).T.repeat(widths, axis=1)
     return counts, np.where(counts > 0, statistics.sums - counts * means, 0)
 
 
-def map_means(model: AcousticModel, means: Array, statistics: Statistics, prior: float) -> Array:
+def map_means(model: AcousticModel, means: Array, statistics: Accumulator, prior: float) -> Array:
     """(τμ + f) / (τ + n), with τ the `prior`."""
     counts, deviations = residuals(model, means, statistics)
     return means + deviations / (counts + prior)
@@ -34,7 +34,7 @@ def map_weights(weights: Array, choices: Array, prior: float) -> Array:
 class VectorField:
     """Each Gaussian's nearest neighbours among those that some statistics have trained."""
 
-    def __init__(self, model: AcousticModel, statistics: Statistics) -> None:
+    def __init__(self, model: AcousticModel, statistics: Accumulator) -> None:
         self._model, self._neighbours = model, list[tuple[Array, Array]]()
         for columns, counts in zip(model.streams, statistics.counts * model.movable, strict=True):
             trained = np.argsort(-counts)[: np.clip((counts > 0.5).sum(), 1, _MOST_TRAINED)]
@@ -49,7 +49,7 @@ class VectorField:
             reach = np.median(distances) + 1e-9
             self._neighbours.append((trained[nearest], np.exp(-distances / reach)))
 
-    def smoothed(self, means: Array, statistics: Statistics, prior: float) -> Array:
+    def smoothed(self, means: Array, statistics: Accumulator, prior: float) -> Array:
         """Means moved by their neighbours' shifts, weighted by frames and exp(−distance²/s).
 
         Standing still counts for `prior` frames.

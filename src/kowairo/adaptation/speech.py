@@ -9,12 +9,12 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from kowairo.adaptation.alignment import Aligner, Alignment
+from kowairo.adaptation.alignment import Alignment, ForcedAligner
 from kowairo.adaptation.graph import BETWEEN, Graph, Word, graph_of
 from kowairo.adaptation.model import AcousticModel
-from kowairo.arrays import Array
-from kowairo.spool import Spool
-from kowairo.workers import alongside
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.spool import Spool
+from kowairo.runtime.workers import alongside
 
 Item = TypeVar("Item")
 
@@ -28,7 +28,7 @@ class Script:
 
     label: str
     words: Sequence[Word]
-    trust: Array | None = None  # as `Aligner.accumulate` takes it
+    trust: Array | None = None  # as `ForcedAligner.accumulate` takes it
 
 
 class Sample(NamedTuple):
@@ -101,14 +101,14 @@ def batched(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[li
 def _checked(
     model: AcousticModel, batch: list[tuple[int, Script, Array | str]]
 ) -> list[tuple[str, list[tuple[Part, Sample]] | str]]:
-    aligner = Aligner(model)
+    aligner = ForcedAligner(model)
     return [
         (script.label, _parts(model, aligner, n, script, frames)) for n, script, frames in batch
     ]
 
 
 def _parts(
-    model: AcousticModel, aligner: Aligner, number: int, script: Script, frames: Array | str
+    model: AcousticModel, aligner: ForcedAligner, number: int, script: Script, frames: Array | str
 ) -> list[tuple[Part, Sample]] | str:
     """Or the cause of there being none."""
     if isinstance(frames, str):

@@ -6,9 +6,9 @@ from typing import Protocol
 
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.model import AcousticModel
-from kowairo.arrays import Array
 from kowairo.corpus import Utterance
-from kowairo.progress import Progress
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress
 
 MAX_FRAMES = 180_000  # half an hour, of one utterance
 TOO_LONG = "it is longer than 30 minutes. Give it in parts, each with its transcript"

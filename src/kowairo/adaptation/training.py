@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from kowairo.adaptation.alignment import Aligner, Statistics
+from kowairo.adaptation.alignment import Accumulator, ForcedAligner
 from kowairo.adaptation.choice import CRITERIA, STAGES, Estimator, Method, Settings
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.speech import BATCH_FRAMES, Sample, Speech
-from kowairo.progress import Progress, silent
-from kowairo.threads import serial_blas
-from kowairo.workers import alongside
+from kowairo.runtime.progress import Progress, silent
+from kowairo.runtime.threads import serial_blas
+from kowairo.runtime.workers import alongside
 
 FOLDS = 5
 PASSES = 3
@@ -78,7 +78,7 @@ def train(
 
 def _pass(
     speech: Speech, models: Sequence[AcousticModel], folds: Sequence[range]
-) -> Iterator[tuple[Statistics, float]]:
+) -> Iterator[tuple[Accumulator, float]]:
     """Each fold's statistics and log-likelihood."""
     count = -(-sum(speech.parts[i].length for i in folds[0]) // BATCH_FRAMES)
     jobs = (
@@ -95,9 +95,9 @@ def _pass(
     next(results, None)
 
 
-def _aligned(job: tuple[AcousticModel, list[Sample]]) -> tuple[Statistics, float]:
+def _aligned(job: tuple[AcousticModel, list[Sample]]) -> tuple[Accumulator, float]:
     model, samples = job
-    aligner, statistics, total = Aligner(model), Statistics.zeros(model), 0.0
+    aligner, statistics, total = ForcedAligner(model), Accumulator.zeros(model), 0.0
     for frames, graph, trust in samples:
         if alignment := aligner.align(graph, frames):
             aligner.accumulate(frames, alignment, statistics, trust)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import ward
 
 from kowairo.adaptation.model import AcousticModel
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from numba import njit
 
 from kowairo.adaptation.graph import ANY_SOUND, Graph
 from kowairo.adaptation.model import AcousticModel
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 _ANY_SOUND_PENALTY = 3.0  # a frame, below the best anchor: about what a right transcript costs
 _LEAST_LOG_POSTERIOR = math.log(1e-4)
@@ -243,7 +243,7 @@ def add_statistics(
     sums: Array,
     choices: Array,
 ) -> None:
-    """Share each state's posterior among its Gaussians, into the arrays of a `Statistics`."""
+    """Share each state's posterior among its Gaussians, into the arrays of a `Accumulator`."""
     cache = _cache(model)
     for n in range(len(times)):
         t, state = times[n], states[n]

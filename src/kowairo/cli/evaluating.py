@@ -32,7 +32,7 @@ def evaluate(
 ) -> None:
     """Measure how often speakers are confused, missed, or taken for strangers."""
     from kowairo import evaluation
-    from kowairo.outputs import check_writable
+    from kowairo.runtime.outputs import check_writable
 
     if report:
         check_writable(report)

@@ -11,7 +11,7 @@ from kowairo.cli.output import Format, write
 from kowairo.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from kowairo.speakers import Identification, Verification
+    from kowairo.library import Identification, Verification
 
 
 def identify(

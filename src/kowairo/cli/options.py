@@ -15,8 +15,8 @@ from kowairo.errors import LibraryError, UsageError
 
 if TYPE_CHECKING:
     from kowairo.corpus import Utterance
-    from kowairo.speakers import Encoder, Enrolment, SpeakerLibrary
-    from kowairo.speakers.recipe import Recipe
+    from kowairo.library import Encoder, Enrolment, SpeakerLibrary
+    from kowairo.voices.gmm.protocols import Recipe
 
 SOURCE = "An audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a list."
 LABELLED = "A library file, or recordings with their speakers, to be enrolled in memory."
@@ -48,7 +48,7 @@ RunCommands = Annotated[
 
 def _join_cluster(context: Context, address: str | None) -> None:
     if address is not None:
-        from kowairo.clusters import on_cluster
+        from kowairo.runtime.clusters import on_cluster
 
         logging.disable()  # Dask logs tracebacks of the faults that it also raises
         context.call_on_close(lambda: logging.disable(logging.NOTSET))
@@ -129,7 +129,7 @@ def class_count(classes: str) -> int | str:
 
 
 def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | None":
-    from kowairo.speakers import Encoder
+    from kowairo.library import Encoder
 
     if conventions and name is None:
         raise UsageError("--encoder-conventions goes with --encoder.")
@@ -150,8 +150,8 @@ def chosen_recipe(
     bayesian: bool,
     background: Path | None,
 ) -> "str | Recipe | None":
-    from kowairo.speakers import PaperRecipe
-    from kowairo.speakers.recipes import background_recipe
+    from kowairo.library import PaperRecipe
+    from kowairo.voices.gmm.recipes import background_recipe
 
     if background and name == RecipeName.paper:
         raise UsageError("--background goes with the default recipe.")
@@ -177,7 +177,7 @@ def library_to_read(
 ) -> "Iterator[SpeakerLibrary]":
     """A library, or a source enrolled in memory. If some of that fails, so does the command."""
     from kowairo.corpus import is_collection
-    from kowairo.speakers import SpeakerLibrary
+    from kowairo.library import SpeakerLibrary
 
     in_memory, failed = is_collection(path), False
     with SpeakerLibrary(None if in_memory else path, recipe, encoder=encoder) as library:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, TypeAlias
 
 from kowairo.cli.terminal import printable
-from kowairo.sheets import sheet_writer
+from kowairo.records.formats import csv_writer
 
 Record: TypeAlias = Mapping[str, Any]
 
@@ -27,7 +27,7 @@ def write(
     the `columns`. A `live` table has each row as it comes, so only its times are aligned.
     """
     clean, rows = True, []
-    add_row = sheet_writer(sys.stdout, columns) if form == Format.csv else None
+    add_row = csv_writer(sys.stdout, columns) if form == Format.csv else None
     try:
         for record in records:
             clean &= not isinstance(record.get("error"), str)

@@ -12,7 +12,7 @@ from kowairo.cli.terminal import counted, progress_bar, say
 from kowairo.errors import UsageError
 
 if TYPE_CHECKING:
-    from kowairo.speakers import Speaker
+    from kowairo.library import Speaker
 
 app = Typer(help="List or change a library's speakers, or its settings.", no_args_is_help=True)
 
@@ -47,7 +47,7 @@ def enroll(
     bayesian: o.Bayesian = False,
 ) -> None:
     """Learn voices from recordings, into a new library or an existing one."""
-    from kowairo.speakers import SpeakerLibrary
+    from kowairo.library import SpeakerLibrary
 
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)
@@ -71,7 +71,7 @@ def background(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Train a background model on recordings of many people, for enroll --background."""
-    from kowairo.speakers.background_training import train_background
+    from kowairo.library.backgrounds import train_background
 
     with progress_bar() as progress:
         utterances = o.read(sources, channel, run_commands)
@@ -97,7 +97,7 @@ def list_(
 @app.command()
 def remove(library: o.Library, names: Annotated[list[str], Argument(metavar="NAME...")]) -> None:
     """Erase speakers. Nothing of them is left in the file."""
-    from kowairo.speakers import SpeakerLibrary
+    from kowairo.library import SpeakerLibrary
 
     with SpeakerLibrary(library) as opened:
         opened.remove(*names)
@@ -111,7 +111,7 @@ def rename(
     new: Annotated[str, Argument(metavar="NEW")],
 ) -> None:
     """Give a speaker another name."""
-    from kowairo.speakers import SpeakerLibrary
+    from kowairo.library import SpeakerLibrary
 
     with SpeakerLibrary(library) as opened:
         opened.rename(old, new)
@@ -121,7 +121,7 @@ def rename(
 @app.command()
 def refine(library: o.Library, form: o.FormatOption = Format.table) -> None:
     """Train the speakers against each other (MCE), if held-out clips show that it helps."""
-    from kowairo.speakers import SpeakerLibrary
+    from kowairo.library import SpeakerLibrary
 
     with SpeakerLibrary(library) as opened, progress_bar() as progress:
         outcome = opened.refine(progress=progress)
@@ -137,7 +137,7 @@ def encoder_(
     library: o.Library, file: Annotated[str, Argument(metavar="FILE.onnx", help="Its new place.")]
 ) -> None:
     """Tell a library where its encoder has moved to."""
-    from kowairo.speakers import SpeakerLibrary
+    from kowairo.library import SpeakerLibrary
 
     with SpeakerLibrary(library, encoder=file) as opened:
         opened.record_encoder()
@@ -156,7 +156,7 @@ def calibrate(
     run_commands: o.RunCommands = False,
 ) -> None:
     """Fit the scores, and so the limit for unknown, to your own recordings of strangers."""
-    from kowairo.speakers import SpeakerLibrary
+    from kowairo.library import SpeakerLibrary
 
     if bool(sources) == reset:
         raise UsageError("Give either recordings of strangers, or --reset.")

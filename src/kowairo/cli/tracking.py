@@ -16,7 +16,7 @@ from kowairo.cli.terminal import progress_bar, say
 from kowairo.errors import UsageError
 
 if TYPE_CHECKING:
-    from kowairo.speakers.tracking import Turn
+    from kowairo.diarization.turns import Turn
 
 _OUTPUT = "Output"
 _PAUSE_SECONDS = 2  # a cue that is further than this from all speech gets no speaker
@@ -64,9 +64,9 @@ def track(
     """Find who spoke when in recordings."""
     from kowairo.corpus.rttm import Label, file_ids, rttm_line
     from kowairo.corpus.subtitles import SubtitleFile
-    from kowairo.outputs import check_output, growing
-    from kowairo.speakers import tracking
-    from kowairo.speakers.tracking.turns import speaker_during
+    from kowairo.diarization.turns import speaker_during
+    from kowairo.library import tracking
+    from kowairo.runtime.outputs import check_output, growing
 
     utterances = o.read(sources, channel, run_commands)
     if subtitles and (len(utterances) > 1 or form != TurnFormat.table):

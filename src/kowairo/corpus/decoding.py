@@ -14,9 +14,9 @@ from typing import IO, Any, NamedTuple
 import av
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.corpus.utterance import Command, Live, Recording, Samples
 from kowairo.errors import AudioError
+from kowairo.runtime.arrays import Array
 
 _CHUNK_SECONDS = 15
 _LIVE_SECONDS, _MOST_WAITING = 0.05, 2000  # a chunk of standard input, and the chunks

@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.corpus.folder import read_folder
 from kowairo.corpus.kaldi import read_kaldi
 from kowairo.corpus.lists import is_list, read_list
 from kowairo.corpus.table import read_table
 from kowairo.corpus.utterance import Live, Samples, Utterance
 from kowairo.errors import SourceError, UsageError
+from kowairo.runtime.arrays import Array
 
 Source: TypeAlias = str | PathLike[str] | Array | tuple[Array, int] | Utterance | Iterable["Source"]
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from kowairo.arrays import Array
 from kowairo.corpus.decoding import Chunk, decode
 from kowairo.corpus.utterance import Recording, Utterance
 from kowairo.errors import AudioError
+from kowairo.runtime.arrays import Array
 
 PIECE_SECONDS = 30
 _OVERSHOOT_SECONDS = 0.5  # as in Kaldi, a segment may run this far past its recording

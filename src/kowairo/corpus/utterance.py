@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ from sklearn.utils import check_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from kowairo.arrays import Array
 from kowairo.estimators.checks import (
     check_choice,
     check_rows,
@@ -33,7 +32,8 @@ from kowairo.mixture.density import Density
 from kowairo.mixture.families import Family
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
-from kowairo.threads import serial_blas
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.threads import serial_blas
 
 
 class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from kowairo.arrays import Array
 from kowairo.estimators.scattered import ScatteredRows, in_whole_rows, is_scattered
 from kowairo.mixture.rows import Rows
+from kowairo.runtime.arrays import Array
 
 _LARGEST_COPY = 1 << 26  # bytes; a larger table in an awkward layout is converted block by block
 

@@ -14,7 +14,6 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from kowairo.arrays import Array
 from kowairo.estimators.base import MixtureEstimator
 from kowairo.estimators.checks import (
     check_lengths,
@@ -30,7 +29,8 @@ from kowairo.mixture.classes import Classes, discriminate
 from kowairo.mixture.mce import MCE
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.sequences import Sequences
-from kowairo.threads import serial_blas
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.threads import serial_blas
 
 
 class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):

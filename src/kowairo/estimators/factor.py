@@ -10,7 +10,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from kowairo.arrays import Array
 from kowairo.estimators.base import MixtureEstimator
 from kowairo.estimators.checks import check_choice, check_shaped
 from kowairo.mixture.covariance import Covariance, Factored, inverse_root
@@ -19,6 +18,7 @@ from kowairo.mixture.em import Fit
 from kowairo.mixture.estep import posteriors
 from kowairo.mixture.families import FACTOR_CODES, TIES, FactorFamily
 from kowairo.mixture.model import Mixture
+from kowairo.runtime.arrays import Array
 
 _BLOCK_ROWS = 8192
 

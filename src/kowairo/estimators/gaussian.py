@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.estimators.base import MixtureEstimator
 from kowairo.estimators.checks import check_choice, check_shaped
 from kowairo.mixture.covariance import Covariance, Diagonal, Full
 from kowairo.mixture.families import GAUSSIAN_KINDS, GaussianFamily
+from kowairo.runtime.arrays import Array
 
 
 class GaussianMixture(MixtureEstimator):

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kowairo.archives import archive, check_format, write_archive
 from kowairo.mixture.mce import MCE
+from kowairo.runtime.archives import archive, check_format, write_archive
 
 FORMAT_VERSION = 1
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Statistics
+from kowairo.runtime.arrays import Array
 
 Result = TypeVar("Result")
 

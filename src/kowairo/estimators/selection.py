@@ -14,8 +14,8 @@ from kowairo.estimators.factor import FactorMixture
 from kowairo.estimators.scattered import in_whole_rows, is_scattered
 from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.families import FACTOR_CODES, TIES
-from kowairo.progress import Progress, silent
-from kowairo.workers import spread
+from kowairo.runtime.progress import Progress, silent
+from kowairo.runtime.workers import spread
 
 CRITERIA = ("bic", "aic", "icl")
 

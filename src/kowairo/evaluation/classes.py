@@ -17,16 +17,16 @@ from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.speech import Speech
 from kowairo.adaptation.sphinx import SphinxModel
 from kowairo.adaptation.training import train
-from kowairo.arrays import Array
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.errors import UsageError
 from kowairo.evaluation.classes_report import best_count, sections
 from kowairo.evaluation.metrics import Rate
 from kowairo.evaluation.study import Row, Study, StudyResult, select
 from kowairo.evaluation.word_error import word_errors, words_of
-from kowairo.progress import Progress, silent
+from kowairo.recognisers.sphinx import File
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress, silent
 from kowairo.transcription import Recogniser, adapting
-from kowairo.transcription.recogniser import File
 
 COLUMNS = ("utterances", "system", "classes", "errors", "words", "error", "low", "high", "alpha")
 _ALPHAS = np.geomspace(0.1, 1e5, 61)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from kowairo.arrays import Array
 from kowairo.evaluation.page import COLOURS, Section, log_axis, plots
 from kowairo.evaluation.study import Row, draw, select, values
+from kowairo.runtime.arrays import Array
 
 _CRITERIA = {
     "mdl": ("MDL, the paper's", "*"),

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.corpus import Source, read_source
 from kowairo.errors import UsageError
 from kowairo.evaluation.metrics import Detection, Rate
-from kowairo.progress import Progress, silent
-from kowairo.speakers import Encoder, SpeakerLibrary
-from kowairo.speakers.judge import STRANGERS, Judge, Ruling
-from kowairo.speakers.names import labelled
-from kowairo.speakers.recipe import Recipe
-from kowairo.speakers.scoring import Evidence
+from kowairo.library import Encoder, SpeakerLibrary
+from kowairo.library.names import labelled
+from kowairo.library.scorer import Evidence
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress, silent
+from kowairo.voices.gmm.protocols import Recipe
+from kowairo.voices.scoring.decision import STRANGERS, Judge, Ruling
 
 _MOST_FALSE_CLAIMS = 100  # a clip
 

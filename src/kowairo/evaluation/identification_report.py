@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from kowairo.arrays import Array
 from kowairo.evaluation.metrics import TARGET_PRIOR, Detection, Rate
 from kowairo.evaluation.page import COLOURS, Section, plots, write_page
+from kowairo.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from kowairo.evaluation.identification import Evaluation

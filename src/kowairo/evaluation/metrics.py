@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 _Z = 1.959964  # for 95%
 TARGET_PRIOR = 0.01  # of the detection cost, as in the VoxCeleb challenges

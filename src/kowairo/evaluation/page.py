@@ -12,7 +12,7 @@ import jinja2
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from kowairo.outputs import replacing
+from kowairo.runtime.outputs import replacing
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kowairo.arrays import Array
-from kowairo.corpus import Source, hear, read_source
+from kowairo.corpus import Source, map_audio, read_source
 from kowairo.errors import UsageError
 from kowairo.evaluation.metrics import Rate, sign_test
 from kowairo.evaluation.sharing_report import sections
 from kowairo.evaluation.study import Row, Study, StudyResult
+from kowairo.library.names import labelled
 from kowairo.mixture.mce import MCE
 from kowairo.mixture.sequences import Sequences
-from kowairo.progress import Progress, silent
-from kowairo.speakers.names import labelled
-from kowairo.speakers.paper import ORDER, PaperRecipe
-from kowairo.speakers.recipe import NO_SPEECH
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress, silent
+from kowairo.voices.gmm.paper_recipe import ORDER, PaperRecipe
+from kowairo.voices.gmm.protocols import NO_SPEECH
 
 COLUMNS = (
     *("structure", "components", "factors", "share", "seconds", "training", "parameters"),
@@ -85,7 +85,7 @@ def _hear(
 ) -> list[tuple[str, Array]]:
     utterances, recipe = labelled(read_source(source)), PaperRecipe()
     pieces: list[list[Array]] = [[] for _ in utterances]
-    for piece, features in hear(utterances, recipe.rate, recipe.analyse, progress):
+    for piece, features in map_audio(utterances, recipe.rate, recipe.analyse, progress):
         pieces[piece.index] += [features.values] if features else []
         if piece.error or (piece.last and not pieces[piece.index]):
             failures.append((utterances[piece.index].label, piece.error or NO_SPEECH))

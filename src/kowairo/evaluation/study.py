@@ -10,10 +10,10 @@ from typing import Any, TypeAlias, TypeVar
 
 from kowairo.errors import UsageError
 from kowairo.evaluation.page import Section, write_page
-from kowairo.outputs import check_writable, replacing
-from kowairo.progress import Progress
-from kowairo.sheets import sheet_writer
-from kowairo.workers import spread
+from kowairo.records.formats import csv_writer
+from kowairo.runtime.outputs import check_writable, replacing
+from kowairo.runtime.progress import Progress
+from kowairo.runtime.workers import spread
 
 Row: TypeAlias = dict[str, Any]
 Cell = TypeVar("Cell")
@@ -37,11 +37,11 @@ class Study:
             raise UsageError(f"{self.report}: the report's name must end in .html")
         check_writable(self.report)
         header = ",".join(self.columns).encode()
-        if self._sheet.exists() and not self._sheet.read_bytes().startswith(header):
-            raise UsageError(f"{self._sheet} would be overwritten. Give the report another name.")
+        if self._csv.exists() and not self._csv.read_bytes().startswith(header):
+            raise UsageError(f"{self._csv} would be overwritten. Give the report another name.")
 
     @property
-    def _sheet(self) -> Path:
+    def _csv(self) -> Path:
         return self.report.with_suffix(".csv")
 
     @property
@@ -74,8 +74,8 @@ class Study:
         return [row for cell in cells for row in done[keys[cell]]]
 
     def finish(self, title: str, sections: Sequence[Section], rows: Sequence[Row]) -> None:
-        with replacing(self._sheet) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            add = sheet_writer(file, self.columns)
+        with replacing(self._csv) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            add = csv_writer(file, self.columns)
             for row in rows:
                 add(
                     round(v, 6) if isinstance(v := row.get(name), float) else v

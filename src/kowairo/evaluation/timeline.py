@@ -12,10 +12,10 @@ from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MultipleLocator
 
+from kowairo.diarization.turns import Turn
 from kowairo.errors import UsageError
 from kowairo.evaluation.page import COLOURS
-from kowairo.outputs import check_writable, replacing
-from kowairo.speakers.tracking import Turn
+from kowairo.runtime.outputs import check_writable, replacing
 
 MAX_RECORDINGS = 30
 _FORMATS = (".png", ".svg", ".pdf")

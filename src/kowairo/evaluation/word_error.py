@@ -7,9 +7,9 @@ import jiwer
 
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.corpus import Utterance
-from kowairo.progress import silent
+from kowairo.runtime.progress import silent
 from kowairo.transcription import Recogniser
-from kowairo.transcription.decoding import segments
+from kowairo.transcription.recognition import segments
 
 
 def words_of(text: str | None, lexicon: Lexicon) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 
 def deltas(frames: Array, reach: int = 2) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 WINDOWS = {"hamming": np.hamming, "hann": np.hanning, "blackman": np.blackman}
 _BLOCK_FRAMES = 128

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.features.framing import Framing
+from kowairo.runtime.arrays import Array
 
 _POWER_RANGE = 5 * np.log(10)  # 50 dB, so that digital silence is no outlier
 

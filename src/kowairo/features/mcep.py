@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.features.framing import Framing, squared_parts
+from kowairo.runtime.arrays import Array
 
 # All-pass constants that bring the warped axis near the mel scale, by sample rate
 _ALPHAS = {8000: 0.31, 10000: 0.35, 12000: 0.37, 16000: 0.42, 22050: 0.45, 48000: 0.55}

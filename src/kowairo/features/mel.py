@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.features.framing import Framing, squared_parts
+from kowairo.runtime.arrays import Array
 
 # Far below the noise of 24-bit audio, so that a quiet recording keeps its shape.
 ENERGY_FLOOR = 1e-20

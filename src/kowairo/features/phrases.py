@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.features.speech import FRAME_RATE
 from kowairo.features.voicing import loudness_limit
+from kowairo.runtime.arrays import Array
 
 # In frames
 _HOP = 10

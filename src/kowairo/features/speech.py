@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.features.mel import ENERGY_FLOOR, cosine_basis, log_mel
+from kowairo.runtime.arrays import Array
 
 FRAME_RATE = 100  # frames a second
 N_FILTERS = 60

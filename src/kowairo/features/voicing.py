@@ -3,8 +3,8 @@
 import numpy as np
 import soxr
 
-from kowairo.arrays import Array
 from kowairo.features.framing import Framing
+from kowairo.runtime.arrays import Array
 
 _RATE = 4000
 _FRAMING = Framing(length=160, step=40, window="hann", preemphasis=0.9)

@@ -12,10 +12,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.covariance import inverse_root
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.statistics import Statistics
+from kowairo.runtime.arrays import Array
 
 _NEGLIGIBLE = 0.01  # a posterior below this is left out
 
@@ -30,7 +30,7 @@ def _upper(size: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Aligner:
+class UBM:
     """A background mixture, and the offsets that a channel may add to every row of a sequence.
 
     `offsets` is the (k, k) prior covariance of an offset in the first k columns, scaled so that

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.em import Fit
 from kowairo.mixture.estep import accumulate, posteriors
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.mixture.variational import Posterior, Prior
+from kowairo.runtime.arrays import Array
 
 _CYCLES = 2  # updates for one pass over the data
 _TRIAL_STEPS = 12

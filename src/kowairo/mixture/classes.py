@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture import mce
 from kowairo.mixture.estep import accumulate
 from kowairo.mixture.families import Family
@@ -21,7 +20,8 @@ from kowairo.mixture.mce import MCE, Outcome
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.sequences import Sequences
-from kowairo.progress import Progress, silent
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress, silent
 
 _NEGLIGIBLE = 1e-3  # of the steepest clip's slope
 

@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.density import Density
 from kowairo.mixture.estep import accumulate, best, not_finite
 from kowairo.mixture.rows import SCAN_ROWS, Rows
 from kowairo.mixture.statistics import Moments, Statistics
+from kowairo.runtime.arrays import Array
 
 _SAMPLE_ROWS = 4096  # or this many a component, if that is more
 _SAMPLE_ROWS_EACH = 32

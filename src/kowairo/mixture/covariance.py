@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 # Up to this many columns, d×d matrices cost about as much as the Woodbury form and are more exact.
 MAX_DENSE_COLUMNS = 64

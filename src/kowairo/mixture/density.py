@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 # With these limits float32 keeps a log-density to about 10⁻⁴, and a covariance as well.
 _MAX_REACH = 1e3

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.density import Density
 from kowairo.mixture.kernel import sweep
 from kowairo.mixture.packing import Outputs, Packed, Scratch, Totals
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
-from kowairo.threads import in_waves, thread_count
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.threads import in_waves, thread_count
 
 # Sizes of a pass, in multiplications
 _WORTH_FLOAT32 = 2e6

@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.covariance import MAX_DENSE_COLUMNS, Covariance, Diagonal, Factored, Full
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.statistics import Moments, Statistics
+from kowairo.runtime.arrays import Array
 
 GAUSSIAN_KINDS = ("full", "tied", "diag", "spherical")
 

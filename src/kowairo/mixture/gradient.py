@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.covariance import Covariance, Diagonal, Factored, Full, summed_like
 from kowairo.mixture.families import Family
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.statistics import Moments, Statistics
+from kowairo.runtime.arrays import Array
 
 
 class Direction(NamedTuple):

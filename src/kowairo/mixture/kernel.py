@@ -13,7 +13,6 @@ import math
 import numpy as np
 from numba import njit
 
-from kowairo.arrays import Array
 from kowairo.mixture.packing import BATCH, Outputs, Packed, Scratch, Totals
 from kowairo.mixture.simd import (
     add_to,
@@ -38,6 +37,7 @@ from kowairo.mixture.simd import (
     transpose,
     where_above,
 )
+from kowairo.runtime.arrays import Array
 
 _LN2 = math.log(2)
 

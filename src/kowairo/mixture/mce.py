@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 # Some clips, in whatever form the learner takes, and their classes
 Batch: TypeAlias = tuple[Any, Array]

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.covariance import Covariance, Diagonal, Factored, Full
 from kowairo.mixture.density import Density
 from kowairo.mixture.statistics import Moments, Statistics
+from kowairo.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kowairo.arrays import Array
 from kowairo.mixture.density import Density
 from kowairo.mixture.simd import REGISTER_BYTES, STRIP_BYTES
 from kowairo.mixture.statistics import Moments, Statistics
+from kowairo.runtime.arrays import Array
 
 _BITS = 1 / math.log(2)
 _BLOCK_BYTES = 1 << 18  # a block of rows stays in the L2 cache

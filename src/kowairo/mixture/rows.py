@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.statistics import Statistics
+from kowairo.runtime.arrays import Array
 
 Result = TypeVar("Result")
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture.estep import log_densities
 from kowairo.mixture.model import Mixture
+from kowairo.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.mixture import em
 from kowairo.mixture.clustering import METHODS, sample_of
 from kowairo.mixture.density import Density
@@ -13,6 +12,7 @@ from kowairo.mixture.families import Family, GaussianFamily
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
+from kowairo.runtime.arrays import Array
 
 
 def by_method(family: Family, rows: Rows, m: int, method: str, rng: np.random.Generator) -> Mixture:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from kowairo.arrays import Array
 from kowairo.mixture.covariance import Factored, inverse_root, summed_like
 from kowairo.mixture.density import Density
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.statistics import Statistics
+from kowairo.runtime.arrays import Array
 
 _CONCENTRATION = 1.0  # of the Dirichlet prior, for each component
 

@@ -18,10 +18,10 @@ from kowairo.adaptation.training import train
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
-from kowairo.outputs import check_folder_of, replacing
-from kowairo.progress import Progress, silent
-from kowairo.transcription.decoding import segments
-from kowairo.transcription.recogniser import File, Recogniser
+from kowairo.recognisers.sphinx import File, Recogniser
+from kowairo.runtime.outputs import check_folder_of, replacing
+from kowairo.runtime.progress import Progress, silent
+from kowairo.transcription.recognition import segments
 
 _TRUSTED = 0.6  # the confidence from which a recognised word is learned from
 _LEAST_TRUSTED_SHARE = 0.55  # less its standard error. Where most words are wrong, it is under 0.5

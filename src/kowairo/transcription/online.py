@@ -5,28 +5,28 @@ from typing import TYPE_CHECKING
 
 import soxr
 
-from kowairo.arrays import Array
+from kowairo.diarization.online import Follower
+from kowairo.diarization.representation import RATE
 from kowairo.features.speech import detect_speech
-from kowairo.speakers.judge import Judge
-from kowairo.speakers.tracking.blocks import RATE
-from kowairo.speakers.tracking.following import Follower
-from kowairo.transcription.recogniser import Recogniser
+from kowairo.recognisers.sphinx import Recogniser
+from kowairo.runtime.arrays import Array
 from kowairo.transcription.segments import Segment
+from kowairo.voices.scoring.decision import Judge
 
 if TYPE_CHECKING:
-    from kowairo.transcription.learning import Tutor
+    from kowairo.transcription.online_adaptation import OnlineAdapter
 
 
-class Loop:
+class OnlineTranscriber:
     """Each phrase is given to a speaker, decoded by that speaker's model, and then learned from.
 
-    With no `tutor` nothing is adapted, and with no `recogniser` the segments have no words.
+    With no `adapter` nothing is adapted, and with no `recogniser` the segments have no words.
     """
 
     def __init__(
-        self, recogniser: Recogniser | None, tutor: "Tutor | None", judge: Judge | None
+        self, recogniser: Recogniser | None, adapter: "OnlineAdapter | None", judge: Judge | None
     ) -> None:
-        self._recogniser, self._tutor, self._has_names = recogniser, tutor, judge is not None
+        self._recogniser, self._adapter, self._has_names = recogniser, adapter, judge is not None
         self._follower = Follower(judge, judge.scorer.encoder if judge else None)
 
     def hear(self, samples: Array, start: float, speaker: str | None = None) -> list[Segment]:
@@ -37,9 +37,9 @@ class Loop:
             return [self._segment(samples, start, speaker, speaker, named=False)]
         follow = self._follower.shares if self._recogniser else self._follower.hear
         turns = follow(samples, start)
-        if self._tutor:
+        if self._adapter:
             for voice in self._follower.joined:
-                self._tutor.join(self._follower.current(voice), voice)
+                self._adapter.join(self._follower.current(voice), voice)
         return [
             self._segment(
                 samples[round((heard.start - start) * RATE) : round((heard.end - start) * RATE)],
@@ -59,9 +59,9 @@ class Loop:
             return Segment("", start, end, speaker)
         if recogniser.rate != RATE:
             samples = soxr.resample(samples, RATE, recogniser.rate)
-        if self._tutor:
-            recogniser = self._tutor.recogniser(voice, speaker if named else None)
+        if self._adapter:
+            recogniser = self._adapter.recogniser(voice, speaker if named else None)
         words = recogniser.recognise(samples, start)
-        if self._tutor:
-            self._tutor.learn(voice, samples, words)
+        if self._adapter:
+            self._adapter.learn(voice, samples, words)
         return Segment("", start, end, speaker, words)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 
 from kowairo.corpus.subtitles import Cue
-from kowairo.speakers.tracking.turns import Turn, speaker_during
-from kowairo.transcription.recogniser import Word
+from kowairo.diarization.turns import Turn, speaker_during
+from kowairo.recognisers.sphinx import Word
 
 _CUE_LETTERS = 70
 

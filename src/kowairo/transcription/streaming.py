@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.corpus.decoding import chunk_of
+from kowairo.corpus.phrases import Feed
+from kowairo.diarization.representation import RATE
 from kowairo.errors import UsageError
 from kowairo.features.phrases import Phrase
-from kowairo.speakers import SpeakerLibrary
-from kowairo.speakers.judge import STRANGERS
-from kowairo.speakers.tracking.blocks import RATE
-from kowairo.speakers.tracking.phrasing import Feed
-from kowairo.transcription.online import Loop
-from kowairo.transcription.recogniser import File, Recogniser
+from kowairo.library import SpeakerLibrary
+from kowairo.recognisers.sphinx import File, Recogniser
+from kowairo.runtime.arrays import Array
+from kowairo.transcription.online import OnlineTranscriber
 from kowairo.transcription.segments import Segment
-from kowairo.transcription.transcribing import tutor_for
+from kowairo.transcription.transcribing import adapter_for
+from kowairo.voices.scoring.decision import STRANGERS
 
 _MAX_CHANNELS = 64
 
@@ -50,8 +50,8 @@ class Stream(ExitStack):
         if recogniser:
             recogniser.load()
         judge = library.judge(strangers) if library else None
-        tutor = self.enter_context(tutor_for(recogniser, adapt, classes, library, remember))
-        self._loop = Loop(recogniser, tutor, judge)
+        adapter = self.enter_context(adapter_for(recogniser, adapt, classes, library, remember))
+        self._loop = OnlineTranscriber(recogniser, adapter, judge)
         self.callback(setattr, self, "_feed", None)
 
     def feed(self, samples: Array) -> list[Segment]:

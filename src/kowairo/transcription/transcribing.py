@@ -6,21 +6,21 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kowairo.corpus import Source, Utterance, read_source, stream
+from kowairo.corpus.phrases import phrases
+from kowairo.diarization.representation import RATE
 from kowairo.errors import UsageError
-from kowairo.progress import Progress, silent
-from kowairo.speakers import SpeakerLibrary
-from kowairo.speakers.judge import STRANGERS, Judge
-from kowairo.speakers.tracking.blocks import RATE
-from kowairo.speakers.tracking.naming import fresh_labels
-from kowairo.speakers.tracking.phrasing import phrases
-from kowairo.speakers.tracking.recordings import tracks, tracks_together
-from kowairo.transcription.decoding import Decoded, gathered, segments
-from kowairo.transcription.online import Loop
-from kowairo.transcription.recogniser import File, Recogniser, Word
+from kowairo.library import SpeakerLibrary
+from kowairo.library.naming import fresh_labels
+from kowairo.library.tracking import tracks, tracks_together
+from kowairo.recognisers.sphinx import File, Recogniser, Word
+from kowairo.runtime.progress import Progress, silent
+from kowairo.transcription.online import OnlineTranscriber
+from kowairo.transcription.recognition import Decoded, gathered, segments
 from kowairo.transcription.segments import Segment
+from kowairo.voices.scoring.decision import STRANGERS, Judge
 
 if TYPE_CHECKING:
-    from kowairo.transcription.learning import Tutor
+    from kowairo.transcription.online_adaptation import OnlineAdapter
 
 
 def transcribe(
@@ -65,14 +65,14 @@ def transcribe(
     recogniser = Recogniser.of(model, grammar, lm, dictionary)
     recogniser.load()
     judge = library.judge(strangers) if library else None
-    tutoring = tutor_for(recogniser, adapt or two_pass, classes, library, remember)
+    adapting = adapter_for(recogniser, adapt or two_pass, classes, library, remember)
 
     def run() -> Generator[Segment, None, None]:
-        with tutoring as tutor:
-            if tutor and two_pass:
-                found = _two_passes(utterances, recogniser, judge, tutor, progress)
-            elif tutor or (live and library):
-                loop = Loop(recogniser, tutor, judge)
+        with adapting as adapter:
+            if adapter and two_pass:
+                found = _two_passes(utterances, recogniser, judge, adapter, progress)
+            elif adapter or (live and library):
+                loop = OnlineTranscriber(recogniser, adapter, judge)
                 found = gathered(utterances, _online(utterances, loop), progress)
             elif judge:
                 found = _with_speakers(utterances, recogniser, judge, progress)
@@ -83,13 +83,13 @@ def transcribe(
     return run()
 
 
-def tutor_for(
+def adapter_for(
     recogniser: Recogniser | None,
     adapt: bool,
     classes: int | str,
     library: SpeakerLibrary | None,
     remember: bool,
-) -> AbstractContextManager["Tutor | None"]:
+) -> AbstractContextManager["OnlineAdapter | None"]:
     """What is to be remembered is kept when the block ends, also if it is interrupted."""
     if remember and not (adapt and library):
         raise UsageError("Remembering speakers needs a library, and adaptation to them.")
@@ -97,15 +97,15 @@ def tutor_for(
         raise UsageError(f"The classes are for adapting: mdl, or a number from 1, not {classes}.")
     if not adapt or recogniser is None:
         return nullcontext()
-    from kowairo.transcription.learning import Tutor  # loads Numba
+    from kowairo.transcription.online_adaptation import OnlineAdapter  # loads Numba
 
-    tutor = Tutor(recogniser, classes, library)
+    adapter = OnlineAdapter(recogniser, classes, library)
     if remember:
-        tutor.callback(tutor.remember)
-    return tutor
+        adapter.callback(adapter.remember)
+    return adapter
 
 
-def _online(utterances: Sequence[Utterance], loop: Loop) -> Iterator[Decoded]:
+def _online(utterances: Sequence[Utterance], loop: OnlineTranscriber) -> Iterator[Decoded]:
     for piece in phrases(utterances, RATE):
         yield piece, loop.hear(piece.samples, piece.start, utterances[piece.index].speaker)
 
@@ -135,7 +135,7 @@ def _two_passes(
     utterances: Sequence[Utterance],
     recogniser: Recogniser,
     judge: Judge | None,
-    tutor: "Tutor",
+    adapter: "OnlineAdapter",
     progress: Progress,
 ) -> Iterator[tuple[int, Segment]]:
     first = list(_with_speakers(utterances, recogniser, judge, progress))
@@ -146,9 +146,9 @@ def _two_passes(
     for done, piece in enumerate(stream(excerpts, recogniser.rate)):
         progress("Adapting", done, len(excerpts))
         if not piece.error:
-            tutor.learn(voices[piece.index], piece.samples, spoken[piece.index][1].words)
+            adapter.learn(voices[piece.index], piece.samples, spoken[piece.index][1].words)
     adapted = {
-        voice: tutor.recogniser(voice, voice if voice in names else None, last=True)
+        voice: adapter.recogniser(voice, voice if voice in names else None, last=True)
         for voice in dict.fromkeys(voices)
     }
     again: list[list[Word]] = [[] for _ in spoken]

@@ -9,9 +9,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from kowairo.adaptation.htk.parameters import BASES, Kind
-from kowairo.arrays import Array
 from kowairo.corpus.text import whole
 from kowairo.errors import ModelError
+from kowairo.runtime.arrays import Array
 
 Span: TypeAlias = tuple[Path, int, int]
 

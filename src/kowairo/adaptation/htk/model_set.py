@@ -14,11 +14,11 @@ from kowairo.adaptation.htk.parameters import converted, read_parameters
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.model import AcousticModel, Hmm
 from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG
-from kowairo.arrays import Array
 from kowairo.corpus import Utterance
 from kowairo.corpus.text import read_text
 from kowairo.errors import AudioError, ModelError, UsageError
-from kowairo.progress import Progress
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress
 
 _MOST_ANCHORS = 400
 _SILENCES = ("sil", "silB", "SIL", "pau")

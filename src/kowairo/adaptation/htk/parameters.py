@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.corpus.text import whole
 from kowairo.errors import AudioError
 from kowairo.features import deltas
+from kowairo.runtime.arrays import Array
 
 BASES = (
     "WAVEFORM",

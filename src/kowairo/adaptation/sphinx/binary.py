@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.corpus.text import whole
 from kowairo.errors import ModelError
+from kowairo.runtime.arrays import Array
 
 _MARK = 0x11223344
 _LOG_STEP = 1024 * math.log(1.0001)  # of a weight in a sendump

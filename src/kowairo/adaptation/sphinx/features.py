@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from kowairo.arrays import Array
 from kowairo.corpus.text import whole
 from kowairo.errors import AudioError, ModelError
+from kowairo.runtime.arrays import Array
 
 # For each kind of feature: the statics, short and long deltas and second deltas ("c", "d", "l" and
 # "a") in order. A capital has c0 too, and "p" is c0 with its delta and second delta.

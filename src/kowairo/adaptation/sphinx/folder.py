@@ -15,12 +15,12 @@ from kowairo.adaptation.sphinx import binary
 from kowairo.adaptation.sphinx.features import FrontEnd
 from kowairo.adaptation.sphinx.mdef import read_definition
 from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG
-from kowairo.arrays import Array
-from kowairo.corpus import Utterance, hear
+from kowairo.corpus import Utterance, map_audio
 from kowairo.corpus.stream import stated_seconds
 from kowairo.corpus.text import read_text
 from kowairo.errors import AudioError, ModelError
-from kowairo.progress import Progress
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress
 
 
 def default_folder() -> Path:
@@ -100,7 +100,7 @@ class SphinxModel:
             else:
                 audible.append(index)
         parts: dict[int, list[Array]] = defaultdict(list)
-        for piece, cepstra in hear(
+        for piece, cepstra in map_audio(
             [utterances[i] for i in audible], front_end.rate, front_end.cepstra, progress
         ):
             if cepstra is not None and sum(map(len, parts[piece.index])) <= MAX_FRAMES:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kowairo.adaptation.model import Hmm
 from kowairo.adaptation.sphinx.binary import Reader, read_array
-from kowairo.arrays import Array
+from kowairo.runtime.arrays import Array
 
 _POSITIONS = "ibes"
 _RECORD = np.dtype([("sequence", "i4"), ("matrix", "i4"), ("context", "u1", 4)])

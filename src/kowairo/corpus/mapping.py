@@ -1,0 +1,86 @@
+"""Work on every piece of a source, spread over the cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+from kowairo.corpus.stream import Piece, stream
+from kowairo.corpus.utterance import Recording, Samples, Utterance
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress
+from kowairo.runtime.workers import spread
+
+Result = TypeVar("Result")
+Job: TypeAlias = list[tuple[int, Utterance]]
+
+_JOB_UTTERANCES = 32
+_JOB_BYTES = 1 << 21
+_LARGEST_SENT = 1 << 26  # bytes of a file; the results of a larger one are streamed
+
+
+def map_audio(
+    utterances: Sequence[Utterance],
+    rate: int,
+    work: Callable[[Array], Result],
+    progress: Progress,
+    stage: str = "Listening",
+) -> Iterator[tuple[Piece, Result | None]]:
+    """Each piece without its samples, and the `work` done on them unless it has an error.
+
+    `work` may be sent to other processes.
+    """
+    heard = spread(partial(_heard, rate, work), _jobs(utterances), stays=_stays)
+    return reported(heard, len(utterances), progress, stage)
+
+
+def reported(
+    heard: Iterator[tuple[Piece, Result]], total: int, progress: Progress, stage: str
+) -> Iterator[tuple[Piece, Result]]:
+    """The same pieces, with the progress through their `total` utterances told on the way."""
+    finished, shares = 0, dict[int, float]()
+    for piece, result in heard:
+        shares[piece.index] = min(shares.get(piece.index, 0) + piece.share, 1)
+        if piece.last:
+            finished += 1
+            del shares[piece.index]
+        progress(stage, finished + sum(shares.values()), total)
+        yield piece, result
+
+
+def _heard(
+    rate: int, work: Callable[[Array], Result], job: Job
+) -> Iterator[tuple[Piece, Result | None]]:
+    for piece in stream([utterance for _, utterance in job], rate):
+        result = None if piece.error else work(piece.samples)
+        yield replace(piece, index=job[piece.index][0], samples=piece.samples[:0].copy()), result
+
+
+def _jobs(utterances: Sequence[Utterance]) -> list[Job]:
+    """Whole recordings, so that each is decoded once, and enough of them to repay the sending."""
+    by_recording: dict[Recording, Job] = {}
+    for index, utterance in enumerate(utterances):
+        by_recording.setdefault(utterance.recording, []).append((index, utterance.anchored()))
+    jobs: list[Job] = [[]]
+    size = 0
+    for recording, members in by_recording.items():
+        size += (own := _size(recording))
+        if jobs[-1] and (size > _JOB_BYTES or len(jobs[-1]) >= _JOB_UTTERANCES):
+            jobs.append([])
+            size = own
+        jobs[-1] += members
+    return jobs
+
+
+def _size(recording: Recording) -> int:
+    if isinstance(recording, Samples):
+        return recording.values.nbytes
+    is_file = isinstance(recording, Path) and os.path.isfile(recording)  # noqa: PTH113
+    return os.path.getsize(recording) if is_file else 0  # type: ignore[arg-type]  # noqa: PTH202
+
+
+def _stays(job: Job) -> bool:
+    large = _size(job[0][1].recording) > _LARGEST_SENT or len(job) > 32 * _JOB_UTTERANCES
+    return large or job[0][1].is_live

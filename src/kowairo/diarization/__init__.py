@@ -1,0 +1,1 @@
+"""Who spoke when, as anonymous speakers, in one recording or stream."""

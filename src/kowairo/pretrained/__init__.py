@@ -1,0 +1,1 @@
+"""Finding, checking and running the pretrained networks."""

@@ -1,0 +1,147 @@
+"""The stock decoder, set up as it should be."""
+
+import re
+import tempfile
+import threading
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from pocketsphinx import Decoder
+
+from kowairo.adaptation.lexicon import Lexicon
+from kowairo.adaptation.sphinx import SphinxModel, default_folder
+from kowairo.adaptation.sphinx.features import pcm
+from kowairo.corpus.text import read_text
+from kowairo.errors import ModelError, UsageError
+from kowairo.runtime.arrays import Array
+
+File: TypeAlias = str | PathLike[str] | None
+
+_MOST_LOADED = 6  # decoders, of about 100 MB each
+_FILLER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|\(NULL\)")
+
+
+class Word(NamedTuple):
+    text: str
+    start: float  # seconds
+    end: float
+    confidence: float  # its posterior in the lattice; 1 under a grammar, which has none
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """A model and what it may hear. It is only paths, so it can be sent to other processes."""
+
+    model: Path
+    rate: int
+    grammar: Path | None = None
+    lm: Path | None = None
+    dictionary: Path | None = None
+    stamp: tuple[int, ...] = ()  # of the files, so that a decoder is not reused once they change
+
+    @classmethod
+    def of(
+        cls,
+        model: File = None,
+        grammar: File = None,
+        lm: File = None,
+        dictionary: File = None,
+    ) -> "Recogniser":
+        """Checks the files, since the decoder would crash on some faults and ignore others."""
+        if grammar and lm:
+            raise UsageError("Give a grammar or a language model, not both.")
+        model = Path(model or default_folder())
+        if not model.is_dir() or (model / "hmmdefs").exists():
+            raise ModelError(f"{model}: this is not the folder of a Sphinx model")
+        stored = SphinxModel(model)
+        if dictionary:
+            Lexicon(stored.model.topology).read(Path(dictionary))
+        given = [Path(path).absolute() if path else None for path in (grammar, lm, dictionary)]
+        for path in filter(None, given):
+            if not path.is_file():
+                raise ModelError(f"{path}: there is no such file")
+        stamp = tuple(path.stat().st_ctime_ns for path in (model / "means", *given) if path)
+        return cls(model.absolute(), stored.front_end.rate, given[0], given[1], given[2], stamp)
+
+    def load(self) -> Any:
+        """Its decoder. Each thread keeps the few that it has used last."""
+        loaded = _loaded.decoders
+        loaded[self] = loaded.pop(self, None) or _decoder(self)
+        if len(loaded) > _MOST_LOADED:
+            del loaded[next(iter(loaded))]
+        return loaded[self]
+
+    def unload(self) -> None:
+        _loaded.decoders.pop(self, None)
+
+    def recognise(self, samples: Array, start: float = 0.0) -> list[Word]:
+        """One utterance, which begins at `start` seconds. The result owes nothing to the last."""
+        decoder = self.load()
+        decoder.reinit_feat()
+        decoder.start_utt()
+        decoder.process_raw(pcm(samples), full_utt=True)
+        decoder.end_utt()
+        step = 1 / decoder.config["frate"]
+        return [
+            Word(
+                re.sub(r"\(\d+\)$", "", s.word),
+                start + s.start_frame * step,
+                start + (s.end_frame + 1) * step,
+                min(s.prob, 1),
+            )
+            for s in (decoder.seg() if decoder.hyp() else ())
+            if not _FILLER.fullmatch(s.word)
+        ]
+
+
+class _Loaded(threading.local):
+    def __init__(self) -> None:
+        self.decoders: dict[Recogniser, Any] = {}
+
+
+_loaded = _Loaded()
+
+
+def _decoder(recogniser: Recogniser) -> Any:
+    # A file that is mapped could not be replaced or removed on every system.
+    options: dict[str, Any] = {"hmm": str(recogniser.model), "loglevel": "FATAL", "mmap": False}
+    if recogniser.grammar:
+        # With a grammar, the lattice's best path often comes out empty.
+        options |= {"lm": None, "bestpath": False}
+    elif recogniser.lm:
+        options["lm"] = str(recogniser.lm)
+    with tempfile.TemporaryDirectory() as folder:
+        if recogniser.dictionary:  # the decoder would take a byte-order mark for part of a word
+            options["dict"] = str(Path(folder, "dictionary"))
+            Path(options["dict"]).write_text(read_text(recogniser.dictionary), "utf-8")
+        try:
+            decoder = Decoder(**options)
+        except RuntimeError:
+            raise ModelError(
+                f"{recogniser.lm or recogniser.model}: PocketSphinx cannot load this"
+            ) from None
+    if recogniser.grammar:
+        _use_grammar(decoder, recogniser.grammar)
+    return decoder
+
+
+def _use_grammar(decoder: Any, path: Path) -> None:
+    text = read_text(path)
+    try:
+        grammar = decoder.read_fsg(str(path)) if "FSG_BEGIN" in text else decoder.parse_jsgf(text)
+        decoder.add_fsg("grammar", grammar)
+        decoder.activate_search("grammar")
+    except (RuntimeError, ValueError):
+        bodies = re.findall(
+            r"=([^;]*);", re.sub(r"(?s)/\*.*?\*/|//[^\n]*|\{.*?\}|/[\d.]+/", "", text)
+        )
+        words = re.findall(r"[^\s|()\[\]*+]+", re.sub(r"<[^>]*>", " ", " ".join(bodies)))
+        unknown = [word for word in dict.fromkeys(words) if decoder.lookup_word(word) is None]
+        cause = (
+            f"the dictionary lacks {', '.join(unknown[:10])}"
+            if unknown
+            else "this is not a valid JSGF grammar with a public rule"
+        )
+        raise ModelError(f"{path}: {cause}") from None

@@ -1,0 +1,1 @@
+"""Results as records, and those as JSON lines, CSV or a table."""

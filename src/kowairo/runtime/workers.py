@@ -1,0 +1,127 @@
+"""Where jobs run: here, on this machine's other cores, or on a Dask cluster."""
+
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from itertools import chain
+from typing import Any, Protocol, TypeVar
+
+from kowairo.errors import WorkerError
+from kowairo.runtime.threads import in_waves, serial_blas, thread_count
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_TRIAL_SECONDS = 0.3
+_WORTH_PROCESSES = 3.0  # seconds of work left; starting them takes about one
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Pool(Protocol):
+    @property
+    def size(self) -> int:
+        """The jobs that it runs at once."""
+
+    def lent(self) -> AbstractContextManager[Executor]:
+        """If the block fails, the jobs that it has submitted are given up."""
+
+
+cluster: ContextVar[Pool | None] = ContextVar("cluster", default=None)
+_in_job = ContextVar("in_job", default=False)
+
+
+def spread(
+    work: Callable[[Job], Iterable[Result]],
+    jobs: Iterable[Job],
+    *,
+    stays: Callable[[Job], bool] = lambda job: False,
+) -> Iterator[Result]:
+    """The results of all the jobs, in order, for work that holds Python's lock.
+
+    Without a `cluster`, work starts here, and moves to one process a core once it shows itself
+    long enough. A job that `stays` is always done here, where its results need not all be held
+    at once. Jobs must not rely on the working directory.
+    """
+    began, cores, remaining = time.monotonic(), thread_count(), iter(jobs)
+    with serial_blas():
+        if pool := cluster.get():
+            yield from _on(pool, work, remaining, stays)
+            return
+        for done, job in enumerate(remaining):
+            spent = time.monotonic() - began
+            left = len(jobs) - done if isinstance(jobs, Sized) else 2 * done
+            long = done and spent > max(_TRIAL_SECONDS, _WORTH_PROCESSES * done / left)
+            if long and min(cores, left) > 1 and not _in_job.get():
+                yield from _on(_Processes(cores), work, chain([job], remaining), stays)
+                return
+            yield from work(job)
+
+
+def alongside(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """The same, for work that frees the lock: on threads, unless there is a `cluster`."""
+    if pool := cluster.get():
+        return _on(pool, partial(_single, work), jobs, lambda job: False)
+    return in_waves(work, jobs, 1 if _in_job.get() else thread_count())
+
+
+def _on(
+    pool: Pool,
+    work: Callable[[Job], Iterable[Result]],
+    jobs: Iterable[Job],
+    stays: Callable[[Job], bool],
+) -> Iterator[Result]:
+    running: deque[Callable[[], Iterable[Result]]] = deque()
+    with pool.lent() as executor:
+        for job in jobs:
+            if stays(job):
+                running.append(partial(work, job))
+            else:
+                future: Future[list[Result]] = executor.submit(_listed, work, job)
+                running.append(future.result)
+            if len(running) > 2 * pool.size:
+                yield from running.popleft()()
+        while running:
+            yield from running.popleft()()
+
+
+def _listed(work: Callable[[Job], Iterable[Result]], job: Job) -> list[Result]:
+    token = _in_job.set(True)
+    try:
+        with serial_blas():
+            return list(work(job))
+    finally:
+        _in_job.reset(token)
+
+
+def _single(work: Callable[[Job], Result], job: Job) -> list[Result]:
+    return [work(job)]
+
+
+class _Processes:
+    """loky's processes, unlike the standard library's, do not run the user's script again."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @contextmanager
+    def lent(self) -> Iterator[Executor]:
+        from loky import BrokenProcessPool, get_reusable_executor
+
+        executor: Any = get_reusable_executor(
+            self.size,
+            env=dict.fromkeys(_THREAD_LIMITS, "1"),
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is the caller's to handle
+        )
+        try:
+            yield executor
+        except BrokenProcessPool:
+            raise WorkerError("A worker process was killed, perhaps for want of memory.") from None
+        except BaseException:
+            executor.shutdown(wait=False, kill_workers=True)
+            raise

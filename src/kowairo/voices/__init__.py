@@ -1,0 +1,1 @@
+"""What a voice is and how two compare. Nothing here knows a name or a library."""

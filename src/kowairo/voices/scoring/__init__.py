@@ -1,0 +1,1 @@
+"""From LLRs and cosines to a decision: fusion, calibration and the threshold."""
