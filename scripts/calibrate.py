@@ -21,13 +21,14 @@ import soxr
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from kowairo import SpeakerLibrary
+from kowairo import Encoder, SpeakerLibrary
 from kowairo.corpus import read_source, stream
 from kowairo.corpus.utterance import Samples
-from kowairo.library import Encoder, calibration
-from kowairo.library.scorer import Evidence
+from kowairo.library.speaker_library import identifier_of
 from kowairo.runtime.progress import silent
+from kowairo.voices.scoring import calibration
 from kowairo.voices.scoring.calibration import SHARES, Calibration, cues
+from kowairo.voices.scoring.evidence import Evidence
 from kowairo.voices.scoring.fusion import fused
 
 # Each corpus's part to enrol, and the clips of it that make about 7 s a speaker
@@ -68,13 +69,15 @@ def at_8_khz(utterances):
 
 
 def weighed(library, utterances):
-    scorer = library.judge().scorer
-    pairs = scorer.weigh([u for u in utterances if u.speaker in scorer.speakers], silent)
-    return [(scorer.speakers.index(u.speaker), e) for u, e in pairs if not isinstance(e, str)]
+    identifier = identifier_of(library)
+    pairs = identifier.scorer.weigh(
+        [u for u in utterances if u.speaker in identifier.names], silent
+    )
+    return [(identifier.names.index(u.speaker), e) for u, e in pairs if not isinstance(e, str)]
 
 
 def means(clips):
-    names = ["ratios", "merits"] + ["levels"] * (clips[0].levels is not None)
+    names = ["llrs", "refined"] + ["cosines"] * (clips[0].cosines is not None)
     return {name: np.mean([getattr(e, name) for e in clips], axis=0) for name in names}
 
 
@@ -111,7 +114,7 @@ def conditions(folder, recipe, encoder):
 def trials(clips, size, rng, *, present):
     """Random clips against random libraries, with the clip's speaker first or absent."""
     chosen = [clips[i] for i in rng.integers(len(clips), size=TRIALS)]
-    keys = rng.random((TRIALS, len(clips[0][1].ratios)))
+    keys = rng.random((TRIALS, len(clips[0][1].llrs)))
     keys[np.arange(TRIALS), [own for own, _ in chosen]] = -1 if present else 2
     members = keys.argsort(axis=1)[:, :size]
     fields = {
@@ -128,9 +131,9 @@ class Case:
     def __init__(self, corpus, variant, clips, size, rng, view):
         self.corpus, self.variant, self.size = corpus, variant, size
         known, self.unknown = (view(trials(clips, size, rng, present=p)) for p in (True, False))
-        self.right = known.ratios.argmax(axis=1) == 0
+        self.right = known.llrs.argmax(axis=1) == 0
         self.speakers = cues(known)[:, 0]
-        self.strangers = cues(self.unknown)[np.arange(TRIALS), self.unknown.ratios.argmax(axis=1)]
+        self.strangers = cues(self.unknown)[np.arange(TRIALS), self.unknown.llrs.argmax(axis=1)]
 
 
 def fit(cases):
@@ -154,7 +157,7 @@ def fit(cases):
 def calibrated(found, strict, view=lambda evidence: evidence):
     rng, cases = np.random.default_rng(0), []
     for corpus, variant, clips in found:
-        n = len(clips[0][1].ratios)
+        n = len(clips[0][1].llrs)
         cases += [
             Case(corpus, variant, clips, size, rng, view)
             for size in sorted({1, 2, 4, 10, n // 2, n - 1})

@@ -10,10 +10,10 @@ import numpy as np
 
 from kowairo import PaperRecipe, train_background
 from kowairo.corpus import map_audio, read_source
-from kowairo.library import background
 from kowairo.runtime.progress import silent
+from kowairo.voices.gmm import ubm_files
 
-PACKAGE = Path(background.__file__).parent
+PACKAGE = Path(ubm_files.__file__).parent
 
 
 def main(sources):
@@ -23,7 +23,7 @@ def main(sources):
     paper = PaperRecipe(n_components=32, arrays={})
     heard = map_audio(utterances, paper.rate, paper.analyse, silent)
     model = paper.train((np.concatenate([features.values for _, features in heard if features]),))
-    background.save(PACKAGE / "paper.npz", paper.settings, {"background": model})
+    ubm_files.save(PACKAGE / "paper.npz", paper.settings, {"background": model})
 
 
 if __name__ == "__main__":

@@ -140,16 +140,16 @@ def test_remove_leaves_nothing_in_the_file_or_beside_it(tmp_path):
     kowairo("enroll", path, tmp_path / "voices", "--encoder", encoder)
     kowairo("enroll", path, CLIPS / "ada-1.ogg", "--speaker", name)
     with closing(sqlite3.connect(path)) as sql:
+        own = "(SELECT id FROM speakers WHERE name = ?)"
         blobs = [
             blob
             for query in (
                 "SELECT features FROM pieces JOIN clips ON id = clip",
                 "SELECT windows FROM embeddings JOIN clips ON id = clip",
-                "SELECT model FROM models JOIN voices ON id = voice",
-                "SELECT sketch FROM voices",
+                "SELECT model FROM models",
                 "SELECT hash FROM clips",
             )
-            for (blob,) in sql.execute(f"{query} WHERE speaker = ?", (name,))
+            for (blob,) in sql.execute(f"{query} WHERE speaker = {own}", (name,))
         ]
     marks = [name.encode(), *(blob[len(blob) // 2 :][:24] for blob in blobs)]
     marks = [mark for mark in marks if len(set(mark)) > 10]

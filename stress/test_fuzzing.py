@@ -22,7 +22,7 @@ from kowairo.adaptation.graph import graph_of
 from kowairo.corpus import read_source
 from kowairo.corpus.rttm import with_rttm
 from kowairo.corpus.subtitles import SubtitleFile
-from kowairo.library import background
+from kowairo.voices.gmm import ubm_files
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 WORDS = [b"0", b"-1", b"99999999999", b"2147483647", b"1e999", b"nan", b'"', b"\n", b"\xff", b"~h"]
@@ -167,7 +167,7 @@ def test_a_librarys_bytes(use_library, tmp_path, rng, count):
 
 def test_a_librarys_cells(use_library, tmp_path, rng, count):
     """SQLite finds nothing wrong with these."""
-    sound, tables = (tmp_path / "team").read_bytes(), "settings arrays clips pieces voices models"
+    sound, tables = (tmp_path / "team").read_bytes(), "settings arrays clips pieces speakers models"
     for trial in range(2 * count):
         (tmp_path / "team").write_bytes(sound)
         with closing(sqlite3.connect(tmp_path / "team")) as sql, sql:
@@ -189,5 +189,5 @@ def test_a_librarys_cells(use_library, tmp_path, rng, count):
 def test_saved_estimators_and_backgrounds(tmp_path, rng, count):
     saved = Path(shutil.copy(FIXTURES / "format-1.npz", tmp_path))
     fuzz([saved], lambda: load_estimator(saved), rng, 5 * count)
-    background.save(own := tmp_path / "own.npz", *background.built_in("default"))
+    ubm_files.save(own := tmp_path / "own.npz", *ubm_files.built_in("default"))
     fuzz([own], lambda: SpeakerLibrary(background=own), rng, count)

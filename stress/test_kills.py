@@ -16,9 +16,9 @@ from support.processes import finish, start
 def library_state(path):
     with contextlib.closing(sqlite3.connect(path)) as sql:
         assert sql.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        refined = sql.execute("SELECT model FROM models WHERE refined").fetchall()
+        refined = sql.execute("SELECT model FROM models WHERE kind LIKE 'mce/%'").fetchall()
     named = kowairo("identify", path, CLIPS / "ada-1.ogg", CLIPS / "chiyo-1.ogg", "--top", 3)
-    return kowairo("speakers", "list", path), named, refined
+    return kowairo("speakers", "list", path).out, named, refined
 
 
 def model_state(path):

@@ -1,6 +1,9 @@
 """Files that earlier releases wrote from the synthetic example. Never make them again."""
 
+import io
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,7 @@ from support.commands import kowairo
 from support.examples import CLIPS, VOICES
 
 from kowairo import SpeakerLibrary, load_estimator
+from kowairo.library.speaker_library import store_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -18,15 +22,15 @@ def test_a_library_of_format_1_is_read_untouched_and_upgraded_by_a_write(tmp_pat
     with SpeakerLibrary(path) as library:
         found = library.identify(CLIPS / "ada-1.ogg")
         assert (found.speaker, found.score) == ("ada", pytest.approx(0.9935, abs=1e-3))
-        assert library.adaptation("ada", "any model") is None
+        assert store_of(library).adaptation("ada", "any model") is None
     assert path.read_bytes() == (FIXTURES / "format-1.kowairo").read_bytes()
 
     assert kowairo("enroll", path, VOICES / "ada" / "2.ogg", "--speaker", "ada").status == 0
     with SpeakerLibrary(path) as library:
         assert [(s.name, s.clips) for s in library.speakers()] == [("ada", 2), ("ben", 1)]
         assert library.identify(CLIPS / "ben-1.ogg").speaker == "ben"
-        library.add_adaptation("ben", "a model", np.ones(3))
-        assert library.adaptation("ben", "a model").tolist() == [1, 1, 1]
+        store_of(library).add_adaptation("ben", "a model", np.ones(3))
+        assert store_of(library).adaptation("ben", "a model").tolist() == [1, 1, 1]
 
 
 def test_a_library_of_format_2_has_its_encoder_and_adaptation(tmp_path):
@@ -36,7 +40,64 @@ def test_a_library_of_format_2_has_its_encoder_and_adaptation(tmp_path):
         assert library.verify("ada", CLIPS / "ada-1.ogg").accepted
         assert not library.verify("ada", CLIPS / "ben-1.ogg").accepted
         assert library.encoder.path == tmp_path / "tiny.onnx"
-        assert library.adaptation("ada", "a model").tolist() == [0, 1, 2]
+        assert store_of(library).adaptation("ada", "a model").tolist() == [0, 1, 2]
+
+
+def rows(path, query):
+    with closing(sqlite3.connect(path)) as sql:
+        return sorted(sql.execute(query).fetchall())
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-2-paper"])
+def test_upgrading_keeps_all_that_was_enrolled(name, tmp_path):
+    old, new = (Path(shutil.copy(FIXTURES / f"{name}.kowairo", tmp_path / n)) for n in "ab")
+    with SpeakerLibrary(new) as library:
+        library.rename("ada", "ada")
+    assert rows(new, "PRAGMA user_version") == [(3,)]
+    assert rows(new, "PRAGMA foreign_key_check") == []
+    for query in "SELECT * FROM arrays", "SELECT value FROM settings WHERE value != 'null'":
+        assert rows(new, query) == rows(old, query)
+    named = "JOIN speakers AS s ON s.id = speaker"
+    assert rows(new, f"SELECT s.name, label, hash FROM clips {named}") == rows(
+        old, "SELECT speaker, label, hash FROM clips WHERE enrolled"
+    )
+    models = rows(old, "SELECT speaker, model FROM models JOIN voices ON id = voice AND enrolled")
+    assert set(models) <= set(rows(new, f"SELECT s.name, model FROM models {named}"))
+    before = rows(old, "SELECT clip, features FROM pieces JOIN clips ON id = clip AND enrolled")
+    after = rows(new, "SELECT clip, features, speech FROM pieces")
+    for (_, packed), (_, *parts) in zip(before, after, strict=True):
+        packed, values, speech = (np.load(io.BytesIO(blob)) for blob in (packed, *parts))
+        np.testing.assert_array_equal(
+            np.column_stack([values, speech])[:, : packed.shape[1]], packed
+        )
+    if name == "format-2":
+        assert rows(new, "SELECT windows FROM embeddings") == rows(
+            old, "SELECT windows FROM embeddings"
+        )
+        assert rows(new, f"SELECT name, model, statistics FROM adaptations {named}") == rows(
+            old, "SELECT * FROM adaptations"
+        )
+
+
+def test_speech_that_an_interrupted_release_left_is_erased_on_opening(tmp_path):
+    path = Path(shutil.copy(FIXTURES / "format-2-paper.kowairo", tmp_path))
+    left = rows(path, "SELECT features FROM pieces JOIN clips ON id = clip AND NOT enrolled")
+    traces = [b"chiyo", *(blob[200:232] for (blob,) in left)]
+    assert sum(trace in path.read_bytes() for trace in traces) > 3
+    assert [
+        line["speaker"] for line in kowairo("speakers", "list", path, "--format", "jsonl").lines
+    ] == ["ada", "ben"]
+    assert not any(trace in path.read_bytes() for trace in traces)
+
+
+def test_an_old_calibration_is_kept_unused_and_the_user_is_told(tmp_path):
+    path = Path(shutil.copy(FIXTURES / "format-2-paper.kowairo", tmp_path))
+    before = kowairo("identify", path, CLIPS, "--format", "jsonl")
+    assert "speakers calibrate" in before.err
+    assert rows(path, "SELECT 1 FROM settings WHERE value LIKE '%claim_limits%'")
+    kowairo("speakers", "calibrate", path, "--reset")
+    after = kowairo("identify", path, CLIPS, "--format", "jsonl")
+    assert (after.out, after.err) == (before.out, "")
 
 
 def test_an_estimator_of_format_1_scores_as_it_did():

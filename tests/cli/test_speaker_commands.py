@@ -133,7 +133,7 @@ def test_a_killed_enrolment_leaves_the_library_as_it_was(tmp_path):
 import os
 from kowairo import SpeakerLibrary
 from kowairo.library.store import Store
-Store._drop_refinement = lambda *_: os.kill(os.getpid(), {getattr(signal, "SIGKILL", 9)})
+Store.drop_refinement = lambda *_: os.kill(os.getpid(), {getattr(signal, "SIGKILL", 9)})
 SpeakerLibrary({str(library)!r}).enroll_all({str(VOICES)!r})
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode != 0

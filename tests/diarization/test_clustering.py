@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kowairo.diarization.clustering import best_path, cluster
+from kowairo.diarization.clustering import cluster
 from kowairo.diarization.representation import Blocks
-from kowairo.diarization.statistics import Prints
+from kowairo.diarization.resegmentation import best_path
+from kowairo.diarization.statistics import ClusterStatistics
 
 
-def blocks_of(labels, rng, voices):
-    vectors = 0.3 * voices[labels] + rng.normal(size=(len(labels), voices.shape[1]))
+def blocks_of(labels, rng, clusters):
+    vectors = 0.3 * clusters[labels] + rng.normal(size=(len(labels), clusters.shape[1]))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     times, opens = np.arange(len(labels)) / 5, np.arange(len(labels)) % 7 == 0
     spans = np.column_stack([times, times + 0.2])
@@ -32,10 +33,12 @@ def test_viterbi_finds_the_best_of_all_paths(seed):
 
 
 @pytest.mark.parametrize("length", [40, 400, 4000])
-def test_likeness_does_not_depend_on_the_amount_of_speech(rng, length):
-    voices = rng.normal(size=(2, 900))
-    prints = [Prints.of(blocks_of(np.full(length, v), rng, voices)) for v in (0, 0, 1)]
-    a, b, c = (p.grouped(np.zeros(len(p), int)).directions(0.08)[0] for p in prints)
+def test_similarity_does_not_depend_on_the_amount_of_speech(rng, length):
+    clusters = rng.normal(size=(2, 900))
+    statistics = [
+        ClusterStatistics.of(blocks_of(np.full(length, v), rng, clusters)) for v in (0, 0, 1)
+    ]
+    a, b, c = (p.grouped(np.zeros(len(p), int)).directions(0.08)[0] for p in statistics)
     assert a @ b == pytest.approx(1, abs=0.1)
     assert a @ c == pytest.approx(0, abs=0.15)
 
@@ -44,8 +47,8 @@ def test_likeness_does_not_depend_on_the_amount_of_speech(rng, length):
 @pytest.mark.parametrize("stretches", [1, 4])
 def test_speakers_and_their_borders_are_found(rng, count, stretches):
     truth = np.repeat(np.tile(np.arange(count), 4), rng.integers(20, 50, 4 * count))
-    voices = rng.normal(size=(count, 900))
-    parts = [blocks_of(part, rng, voices) for part in np.array_split(truth, stretches)]
+    clusters = rng.normal(size=(count, 900))
+    parts = [blocks_of(part, rng, clusters) for part in np.array_split(truth, stretches)]
     found = np.concatenate(cluster(parts))
     assert len(set(found)) == count
     assert np.mean([np.bincount(truth[found == v]).argmax() for v in found] != truth) < 0.02

@@ -12,8 +12,9 @@ from support.examples import CLIPS, TALK, VOICES, samples_of
 
 from kowairo import Encoder, SpeakerLibrary, evaluate
 from kowairo.corpus import Utterance, read_source
-from kowairo.library.scorer import Evidence
+from kowairo.library.speaker_library import identifier_of
 from kowairo.pretrained import encoder as module
+from kowairo.voices.scoring.evidence import Evidence
 from kowairo.voices.scoring.fusion import weight
 
 
@@ -138,9 +139,9 @@ def test_the_encoder_is_spared_where_the_mixtures_are_sure(team, monkeypatch):
 def test_level_and_silence_do_not_change_the_evidence(team):
     samples = samples_of(CLIPS / "ada-1.ogg")
     with SpeakerLibrary(team) as library:
-        scorer = library.judge().scorer
+        scorer = identifier_of(library).scorer
         usual, other = (
-            scorer.evidence(scorer.tally([clip], 16000)).levels
+            scorer.evidence(scorer.tally([clip], 16000)).cosines
             for clip in (samples, np.pad(samples / 30, 80_000))
         )
     np.testing.assert_allclose(other, usual, atol=0.15)
@@ -187,7 +188,10 @@ def test_a_failed_first_enrolment_does_not_rule_out_an_encoder(made, tmp_path):
 def test_embeddings_are_kept_for_each_clip_and_go_with_their_speaker(team):
     def kept():
         with closing(sqlite3.connect(team)) as sql:
-            query = "SELECT speaker, windows FROM embeddings JOIN clips ON id = clip"
+            query = """
+                SELECT s.name, windows FROM embeddings
+                JOIN clips ON clips.id = clip JOIN speakers AS s ON s.id = speaker
+            """
             return sql.execute(query).fetchall()
 
     assert kowairo("enroll", team, CLIPS / "ada-1.ogg", "--speaker", "ada").status == 0
@@ -219,8 +223,8 @@ def test_track_takes_an_encoder_without_a_library(made):
 
 def test_the_mixtures_count_for_less_on_a_long_clip_or_another_channel():
     def weighed(ratio, seconds):
-        ratios, ones = np.array([ratio, -3.0]), np.ones(2)
-        return weight(Evidence(ratios, ratios, 4 * ones, 30 * ones, seconds, ones)).item()
+        llrs, ones = np.array([ratio, -3.0]), np.ones(2)
+        return weight(Evidence(llrs, llrs, 4 * ones, 30 * ones, seconds, ones)).item()
 
     assert weighed(4, 0.5) > weighed(4, 3) > weighed(0, 3)
 

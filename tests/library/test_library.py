@@ -10,9 +10,10 @@ import pytest
 from support.examples import CLIPS, VOICES, samples_of
 from support.sounds import write
 
-from kowairo import SpeakerLibrary
+from kowairo import PaperRecipe, SpeakerLibrary
 from kowairo.errors import AudioError, LibraryError, UsageError
-from kowairo.library import PaperRecipe, scorer, staging
+from kowairo.library import scorer, staging
+from kowairo.voices.gmm import scorer as gmm_scorer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*more speech:UserWarning")
 
@@ -77,8 +78,9 @@ def test_growing_without_the_old_audio_equals_enrolling_at_once(library, path, t
 
 def test_a_library_too_large_to_keep_gives_the_same_scores(library, monkeypatch):
     expected = scores(library)
-    for name, value in ("_BANK_SIZE", 2), ("_KEPT_BANKS", 1), ("_BATCH", 3):
-        monkeypatch.setattr(scorer, name, value)
+    monkeypatch.setattr(scorer, "_BATCH", 3)
+    for name, value in ("_BANK_SIZE", 2), ("_KEPT_BANKS", 1):
+        monkeypatch.setattr(gmm_scorer, name, value)
     with SpeakerLibrary() as other:
         other.enroll_all(VOICES)
         assert scores(other) == expected
@@ -136,8 +138,8 @@ def test_remove_leaves_nothing_in_the_file(team, path):
     team.enroll("Benedict", VOICES / "ben")
     with closing(sqlite3.connect(path)) as sql:
         queries = (
-            "SELECT features FROM pieces JOIN clips ON clip = id WHERE speaker = 'Benedict'",
-            "SELECT model FROM models JOIN voices ON voice = id WHERE speaker = 'Benedict'",
+            "SELECT features FROM pieces JOIN clips ON clip = id WHERE speaker = 2",
+            "SELECT model FROM models WHERE speaker = 2 AND kind LIKE 'gmm/%'",
         )
         traces = [blob[4000:4032] for query in queries for (blob,) in sql.execute(query)]
     assert sum(trace in path.read_bytes() for trace in traces) >= 5
@@ -223,7 +225,7 @@ def test_a_reader_sees_what_another_has_written(team, path):
 
 def test_a_full_disk_leaves_the_library_as_it_was(team, path):
     before = scores(team)
-    with team._store.reading() as sql:
+    with team._store.writing() as sql:
         sql.execute(f"PRAGMA max_page_count = {path.stat().st_size // 16384 + 25}")
     with pytest.raises(LibraryError, match=r"team\.kowairo: .*full"):
         team.enroll_all(VOICES)

@@ -6,14 +6,15 @@ from support.examples import CLIPS, VOICES, samples_of
 from kowairo import MCE, PaperRecipe, SpeakerLibrary, evaluate
 from kowairo.corpus import read_source
 from kowairo.errors import LibraryError
+from kowairo.library.speaker_library import identifier_of
 from kowairo.runtime.progress import silent
 
 HARD = MCE(crop=3, held_out=0.5)  # crops so short that even these voices are confused
 
 
 def evidence(library):
-    weighed = library.judge().scorer.weigh(read_source(CLIPS), silent)
-    return np.array([(found.ratios, found.merits) for _, found in weighed]).swapaxes(0, 1)
+    weighed = identifier_of(library).scorer.weigh(read_source(CLIPS), silent)
+    return np.array([(found.llrs, found.refined) for _, found in weighed]).swapaxes(0, 1)
 
 
 @pytest.fixture(params=["default", PaperRecipe("diag", 1)], ids=["default", "paper"])
@@ -28,10 +29,10 @@ def test_refining_changes_the_order_alone_and_any_change_drops_it(team):
     outcome = team.refine(HARD)
     assert outcome.epochs > 0
     assert outcome.errors_after <= outcome.errors_before
-    ratios, merits = evidence(team)
-    assert np.allclose(ratios, before[0], atol=1e-4)
-    assert not np.allclose(merits, ratios, atol=0.01)
-    assert merits.argmax(axis=1)[:6].tolist() == [0, 0, 1, 1, 2, 2]
+    llrs, refined = evidence(team)
+    assert np.allclose(llrs, before[0], atol=1e-4)
+    assert not np.allclose(refined, llrs, atol=0.01)
+    assert refined.argmax(axis=1)[:6].tolist() == [0, 0, 1, 1, 2, 2]
     team.remove("chiyo")
     assert np.allclose(evidence(team), before[..., :2], atol=1e-4)
 
@@ -62,12 +63,10 @@ def test_one_speaker_cannot_be_refined(team):
 
 def test_a_correction_adds_what_it_was_trained_to(library, rng):
     band = library.recipe.bands[0]
-    summary = band.summarise(
-        band.rows(library.recipe.analyse(samples_of(CLIPS / "ada-1.ogg")).values)
-    )
+    summary = band.summarise(band.rows(library.recipe.analyse(samples_of(CLIPS / "ada-1.ogg"))))
     row, model = band.standardised(summary), band.train(summary)
     change = 0.05 * row / np.linalg.norm(row)
-    before, after = band.ratios([summary], [band.bank([model, band.corrected(model, change)])])[0]
+    before, after = band.llrs([summary], [band.bank([model, band.corrected(model, change)])])[0]
     assert after - before == pytest.approx(row @ change, rel=0.2)
 
 

@@ -7,16 +7,17 @@ from support.examples import CLIPS, VOICES
 
 from kowairo import SpeakerLibrary
 from kowairo.corpus import read_source
-from kowairo.library.scorer import Evidence
+from kowairo.library.speaker_library import identifier_of
 from kowairo.runtime.progress import silent
 from kowairo.voices.scoring.calibration import Calibration
+from kowairo.voices.scoring.evidence import Evidence
 
 RULE = Calibration.of("default")
 
 
-def clip(ratios):
-    ratios = np.asarray(ratios, float)
-    return Evidence(ratios, ratios, np.full(len(ratios), 5.0), np.full(len(ratios), 30.0), 3.0)
+def clip(llrs):
+    llrs = np.asarray(llrs, float)
+    return Evidence(llrs, llrs, np.full(len(llrs), 5.0), np.full(len(llrs), 30.0), 3.0)
 
 
 @given(st.sampled_from([1, 2, 10, 5000]), st.integers(0, 99))
@@ -58,14 +59,14 @@ def test_the_command_calibrates_and_resets(tmp_path):
 def test_real_speakers_are_named_and_real_strangers_are_not(corpora, name, most, rng):
     with SpeakerLibrary() as library:
         library.enroll_all(corpora / name / "enroll")
-        judge = library.judge()
-        weighed = list(judge.scorer.weigh(read_source(corpora / name / "test"), silent))
-    clips = [(judge.scorer.speakers.index(u.speaker), evidence) for u, evidence in weighed]
+        identifier = identifier_of(library)
+        weighed = list(identifier.scorer.weigh(read_source(corpora / name / "test"), silent))
+    clips = [(identifier.names.index(u.speaker), evidence) for u, evidence in weighed]
     assert np.mean([evidence.best != own for own, evidence in clips]) < most
-    n = len(judge.scorer.speakers)
+    n = len(identifier.names)
     for size in 1, 10, n // 2:
         strangers = [
             e.among(rng.choice(np.delete(np.arange(n), own), size, replace=False))
             for own, e in clips
         ]
-        assert np.mean([judge.verdict(e)[0] is not None for e in strangers]) <= 0.05
+        assert np.mean([identifier.verdict(e)[0] is not None for e in strangers]) <= 0.05

@@ -34,7 +34,7 @@ def background(request, rng):
 
 def ratio(aligner, model, rows):
     bank = aligner.bank(aligner.coefficients(model).reshape(1, -1))
-    return aligner.expand([aligner.moments(rows.astype("f4"))]).ratios(bank).item()
+    return aligner.expand([aligner.moments(rows.astype("f4"))]).llrs(bank).item()
 
 
 def test_without_offsets_a_ratio_is_the_weighted_mean_over_rows(background, rng):

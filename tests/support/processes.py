@@ -17,7 +17,7 @@ kowairo.cli.main()
 """
 
 
-def start(*arguments, module="kowairo.library", before="", **options):
+def start(*arguments, module="kowairo.library.speaker_library", before="", **options):
     """`before` is Python, to run first."""
     code = _LOADED.format(before=before, module=module)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options

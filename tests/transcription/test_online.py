@@ -12,6 +12,7 @@ from support.examples import TALK, VOICES, samples_of
 
 from kowairo import KowairoError, SpeakerLibrary, Stream, transcribe
 from kowairo.corpus import read_source
+from kowairo.library.speaker_library import store_of
 from kowairo.transcription import Recogniser
 from kowairo.transcription.online_adaptation import OnlineAdapter
 
@@ -92,11 +93,18 @@ def test_naming_the_speakers_leaves_the_words_as_they_were(team, grammar):
 def test_a_speakers_adaptation_is_kept_when_asked_resumed_and_erased(team, grammar):
     def kept():
         with closing(sqlite3.connect(team)) as sql:
-            return dict(sql.execute("SELECT speaker, statistics FROM adaptations"))
+            return dict(
+                sql.execute(
+                    "SELECT name, statistics FROM adaptations JOIN speakers ON id = speaker"
+                )
+            )
 
     def first_model(name):
         plain = Recogniser.of(grammar=grammar)
-        with SpeakerLibrary(team) as library, OnlineAdapter(plain, "mdl", library) as adapter:
+        with (
+            SpeakerLibrary(team) as library,
+            OnlineAdapter(plain, "mdl", store_of(library)) as adapter,
+        ):
             return (adapter.recogniser(0, name).model / "means").read_bytes()
 
     command = "transcribe", TALK, "--grammar", grammar, "--library", team, "--adapt"

@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `--help` loads neither Num
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -61,7 +62,9 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(arguments, prog_name="kowairo")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"Note: {message}")
+            app(arguments, prog_name="kowairo")
     except KowairoError as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from kowairo.cli import options as o
-from kowairo.cli.output import Format, write
 from kowairo.cli.terminal import counted, progress_bar, say
+from kowairo.records.formats import Format, write
+from kowairo.records.layouts import failures
 
 if TYPE_CHECKING:
     from kowairo.transcription.adapting import Adaptation
@@ -105,8 +106,7 @@ def adapt(
         "stages": " ".join(report.priors) or "none",
         "held_out_gain": report.gain,
     }
-    failed = [{"id": name, "error": cause} for name, cause in report.left_out]
-    write([record, *failed] if form == Format.jsonl else [record], form, list(record))
+    write([record, *failures(report.left_out, form)], form, list(record))
     if not report.priors:
         say(f"Nothing showed that adapting helps, so {out} is unadapted. More speech may.")
     raise Exit(bool(report.left_out))

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from kowairo.cli import options as o
-from kowairo.cli.output import Format, print_table, write
 from kowairo.cli.terminal import progress_bar, say
+from kowairo.records.formats import Format, print_table, write
 
 
 def evaluate(
@@ -31,7 +31,7 @@ def evaluate(
     bayesian: o.Bayesian = False,
 ) -> None:
     """Measure how often speakers are confused, missed, or taken for strangers."""
-    from kowairo import evaluation
+    from kowairo.evaluation import identification
     from kowairo.runtime.outputs import check_writable
 
     if report:
@@ -41,7 +41,7 @@ def evaluate(
     network = o.chosen_encoder(encoder, conventions)
     with o.library_to_read(enroll, run_commands, network, chosen, channel) as library:
         with progress_bar() as progress:
-            result = evaluation.evaluate(
+            result = identification.evaluate(
                 library, utterances, strangers=strangers, progress=progress
             )
         for what, cause in result.failures:

@@ -1,17 +1,16 @@
 """The commands that say who speaks in a clip."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from kowairo.cli import options as o
-from kowairo.cli.output import Format, write
 from kowairo.cli.terminal import progress_bar
+from kowairo.records.formats import Format
+from kowairo.records.layouts import IDENTIFICATION, VERIFICATION
 
 if TYPE_CHECKING:
-    from kowairo.library import Identification, Verification
+    from kowairo.library.results import Verification
 
 
 def identify(
@@ -33,14 +32,13 @@ def identify(
 ) -> None:
     """Name the speaker of each clip, or say that the voice is unknown."""
     utterances = o.read(sources, channel, run_commands)
-    listed = ["candidates"] if top or form != Format.table else []
+    layout = IDENTIFICATION if top or form != Format.table else IDENTIFICATION.without("candidates")
     chosen = o.chosen_encoder(encoder, conventions)
     with o.library_to_read(library, run_commands, chosen) as opened, progress_bar() as progress:
         results = opened.identify_all(
             utterances, closed_set=closed_set, strangers=strangers, top=top or 3, progress=progress
         )
-        columns = ["id", "start", "end", "speaker", "score", *listed, "error"]
-        if not write(_records(results), form, columns):
+        if not layout.write(results, form):
             raise Exit(1)
 
 
@@ -69,12 +67,5 @@ def verify(
     chosen = o.chosen_encoder(encoder, conventions)
     with o.library_to_read(library, run_commands, chosen) as opened, progress_bar() as progress:
         results = opened.verify_all(name, utterances, strangers=strangers, progress=progress)
-        columns = ["id", "start", "end", "accepted", "score", "error"]
-        write(_records(map(noted, results)), form, columns)
+        VERIFICATION.write(map(noted, results), form)
     raise Exit(not all(accepted))
-
-
-def _records(results: "Iterable[Identification | Verification]") -> Iterator[dict[str, Any]]:
-    for result in results:
-        record = {"id": result.id, "error": result.error} if result.error else asdict(result)
-        yield {k: v for k, v in record.items() if v is not None or k == "speaker"}

@@ -3,30 +3,25 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
-from kowairo.cli.output import Format
 from kowairo.cli.terminal import progress_bar, say
 from kowairo.errors import LibraryError, UsageError
+from kowairo.records.formats import Format
 
 if TYPE_CHECKING:
+    from kowairo import Encoder, SpeakerLibrary
     from kowairo.corpus import Utterance
-    from kowairo.library import Encoder, Enrolment, SpeakerLibrary
+    from kowairo.library.results import Enrolment
     from kowairo.voices.gmm.protocols import Recipe
 
 SOURCE = "An audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a list."
 LABELLED = "A library file, or recordings with their speakers, to be enrolled in memory."
 _INPUT, _MODEL = "Input", "Model, for a new library"
 _ENCODER, _HEARING = "Pretrained encoder", "What the recogniser may hear"
-
-
-class RecipeName(StrEnum):
-    default = "default"
-    paper = "paper"
 
 
 Library = Annotated[Path, Argument(metavar="LIBRARY", help="The library's file.")]
@@ -68,8 +63,12 @@ BackgroundOption = Annotated[
     ),
 ]
 RecipeOption = Annotated[
-    RecipeName | None,
-    Option(help="MAP from a background model, or the paper's method.", rich_help_panel=_MODEL),
+    str | None,
+    Option(
+        metavar="NAME",
+        help="default (MAP from a background model), or paper.",
+        rich_help_panel=_MODEL,
+    ),
 ]
 Structure = Annotated[
     str | None,
@@ -129,7 +128,7 @@ def class_count(classes: str) -> int | str:
 
 
 def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | None":
-    from kowairo.library import Encoder
+    from kowairo import Encoder
 
     if conventions and name is None:
         raise UsageError("--encoder-conventions goes with --encoder.")
@@ -143,28 +142,28 @@ def read(sources: list[Path], channel: int | None, run_commands: bool) -> "list[
 
 
 def chosen_recipe(
-    name: RecipeName | None,
+    name: str | None,
     structure: str | None,
     components: int | None,
     factors: int | None,
     bayesian: bool,
     background: Path | None,
 ) -> "str | Recipe | None":
-    from kowairo.library import PaperRecipe
+    from kowairo import PaperRecipe
     from kowairo.voices.gmm.recipes import background_recipe
 
-    if background and name == RecipeName.paper:
+    if background and name not in (None, "default"):
         raise UsageError("--background goes with the default recipe.")
     options = {"structure": structure, "n_components": components, "n_factors": factors}
     given = {key: value for key, value in options.items() if value is not None}
     given |= {"bayesian": True} if bayesian else {}
-    if given and name != RecipeName.paper:
+    if given and name != "paper":
         raise UsageError(
             "--structure, --components, --factors and --bayesian go with --recipe paper."
         )
     if background:
         return background_recipe(background)
-    return PaperRecipe(**given) if given else name and name.value  # type: ignore[arg-type]
+    return PaperRecipe(**given) if given else name  # type: ignore[arg-type]
 
 
 @contextmanager
@@ -176,8 +175,8 @@ def library_to_read(
     channel: int | None = None,
 ) -> "Iterator[SpeakerLibrary]":
     """A library, or a source enrolled in memory. If some of that fails, so does the command."""
+    from kowairo import SpeakerLibrary
     from kowairo.corpus import is_collection
-    from kowairo.library import SpeakerLibrary
 
     in_memory, failed = is_collection(path), False
     with SpeakerLibrary(None if in_memory else path, recipe, encoder=encoder) as library:

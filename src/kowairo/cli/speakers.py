@@ -1,26 +1,17 @@
 """The commands that change or list a library."""
 
-from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from kowairo.cli import options as o
-from kowairo.cli.output import Format, write
 from kowairo.cli.terminal import counted, progress_bar, say
 from kowairo.errors import UsageError
-
-if TYPE_CHECKING:
-    from kowairo.library import Speaker
+from kowairo.records.formats import Format, write
+from kowairo.records.layouts import SPEAKER, failures
 
 app = Typer(help="List or change a library's speakers, or its settings.", no_args_is_help=True)
-
-_COLUMNS = ("speaker", "clips", "seconds", "band")
-
-
-def _record(speaker: "Speaker") -> dict[str, object]:
-    return dict(zip(_COLUMNS, astuple(speaker), strict=True))
 
 
 def enroll(
@@ -47,17 +38,15 @@ def enroll(
     bayesian: o.Bayesian = False,
 ) -> None:
     """Learn voices from recordings, into a new library or an existing one."""
-    from kowairo.library import SpeakerLibrary
+    from kowairo import SpeakerLibrary
 
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)
     with SpeakerLibrary(library, chosen, encoder=network) as opened, progress_bar() as progress:
         utterances = o.read(sources, channel, run_commands)
         report = opened.enroll_all(utterances, speaker=speaker, rttm=rttm, progress=progress)
-    records = [_record(speaker) for speaker in report.speakers]
-    if form == Format.jsonl:
-        records += [{"id": what, "error": cause} for what, cause in report.failures]
-    write(records, form, _COLUMNS)
+    records = [*map(SPEAKER.record, report.speakers), *failures(report.failures, form)]
+    write(records, form, SPEAKER.columns.split())
     raise Exit(o.tell(report))
 
 
@@ -89,19 +78,35 @@ def list_(
 ) -> None:
     """List the speakers, with their clips and seconds of speech."""
     with o.library_to_read(library, run_commands) as opened:
-        write(map(_record, speakers := opened.speakers()), form, _COLUMNS)
+        SPEAKER.write(speakers := opened.speakers(), form)
         if not speakers:
             say(f"Nobody is enrolled in {library}.")
+        if waiting := opened.unfinished():
+            listed = ", ".join(f"{name} ({clips})" for name, clips in waiting.items())
+            say(f"An unfinished enrolment holds clips of {listed}.")
+            say("Run it again to finish it, or erase them with `speakers remove --unfinished`.")
 
 
 @app.command()
-def remove(library: o.Library, names: Annotated[list[str], Argument(metavar="NAME...")]) -> None:
+def remove(
+    library: o.Library,
+    names: Annotated[list[str] | None, Argument(metavar="NAME...")] = None,
+    unfinished: Annotated[
+        bool, Option("--unfinished", help="Erase what an interrupted enroll has kept to resume.")
+    ] = False,
+) -> None:
     """Erase speakers. Nothing of them is left in the file."""
-    from kowairo.library import SpeakerLibrary
+    from kowairo import SpeakerLibrary
 
+    if not (names or unfinished):
+        raise UsageError("Name the speakers to remove.")
     with SpeakerLibrary(library) as opened:
-        opened.remove(*names)
-    say(f"Removed {counted(len(set(names)), 'speaker')}.")
+        opened.remove(*names or (), unfinished=unfinished)
+    say(
+        f"Removed {counted(len(set(names)), 'speaker')}."
+        if names
+        else "Erased what was unfinished."
+    )
 
 
 @app.command()
@@ -111,7 +116,7 @@ def rename(
     new: Annotated[str, Argument(metavar="NEW")],
 ) -> None:
     """Give a speaker another name."""
-    from kowairo.library import SpeakerLibrary
+    from kowairo import SpeakerLibrary
 
     with SpeakerLibrary(library) as opened:
         opened.rename(old, new)
@@ -121,7 +126,7 @@ def rename(
 @app.command()
 def refine(library: o.Library, form: o.FormatOption = Format.table) -> None:
     """Train the speakers against each other (MCE), if held-out clips show that it helps."""
-    from kowairo.library import SpeakerLibrary
+    from kowairo import SpeakerLibrary
 
     with SpeakerLibrary(library) as opened, progress_bar() as progress:
         outcome = opened.refine(progress=progress)
@@ -137,7 +142,7 @@ def encoder_(
     library: o.Library, file: Annotated[str, Argument(metavar="FILE.onnx", help="Its new place.")]
 ) -> None:
     """Tell a library where its encoder has moved to."""
-    from kowairo.library import SpeakerLibrary
+    from kowairo import SpeakerLibrary
 
     with SpeakerLibrary(library, encoder=file) as opened:
         opened.record_encoder()
@@ -156,7 +161,7 @@ def calibrate(
     run_commands: o.RunCommands = False,
 ) -> None:
     """Fit the scores, and so the limit for unknown, to your own recordings of strangers."""
-    from kowairo.library import SpeakerLibrary
+    from kowairo import SpeakerLibrary
 
     if bool(sources) == reset:
         raise UsageError("Give either recordings of strangers, or --reset.")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from kowairo.cli import options as o
-from kowairo.cli.output import Format, write
 from kowairo.cli.terminal import progress_bar, say
+from kowairo.records.formats import Format, write
 
 if TYPE_CHECKING:
     from kowairo.evaluation.study import StudyResult

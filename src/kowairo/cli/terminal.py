@@ -1,21 +1,15 @@
 """Messages and progress bars, which go to standard error."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from kowairo.records.formats import printable
 from kowairo.runtime.progress import Progress, silent
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _QUIET_SECONDS = 0.5
-
-
-def printable(text: str) -> str:
-    """Text with nothing in it that a terminal would obey."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(message: str) -> None:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from kowairo.cli import options as o
-from kowairo.cli.output import write, write_text
 from kowairo.cli.terminal import progress_bar, say
 from kowairo.errors import UsageError
+from kowairo.records.formats import write_text
+from kowairo.records.layouts import TURN
 
 if TYPE_CHECKING:
     from kowairo.diarization.turns import Turn
@@ -118,8 +118,7 @@ def track(
         elif form == TurnFormat.rttm:
             write_text(line(turn) for turn in noted(found) if not turn.error)
         else:
-            columns = ["id", "start", "end", "speaker", "score", "error"]
-            write(map(_record, noted(found)), form, columns, live=utterances[0].is_live)
+            TURN.write(noted(found), form, live=utterances[0].is_live)
     for name in sorted(files.keys() - {turn.id for turn in turns}):
         say(f"{name}: no speech")
     if not turns:  # the result is empty. After a failure, older files are left as they were.
@@ -127,8 +126,3 @@ def track(
         if plot:
             plot_turns([], plot)
     raise Exit(any(turn.error for turn in turns))
-
-
-def _record(turn: "Turn") -> dict[str, Any]:
-    record = {"id": turn.id, "error": turn.error} if turn.error else asdict(turn)
-    return {name: value for name, value in record.items() if value is not None}

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from kowairo.cli import options as o
-from kowairo.cli.output import Format, write, write_text
-from kowairo.cli.terminal import printable, progress_bar, say
+from kowairo.cli.terminal import progress_bar, say
 from kowairo.errors import UsageError
+from kowairo.records.formats import Format, printable, write_text
+from kowairo.records.layouts import SEGMENT
 
 if TYPE_CHECKING:
     from kowairo.transcription import Segment
@@ -107,9 +108,7 @@ def transcribe(
         )
         stack.enter_context(closing(segments))  # what is to be remembered needs the library open
         if form.name in Format.__members__:
-            columns = ["id", "start", "end", "speaker", "text", "error"]
-            clean = write(map(_record, segments), form, columns, live=utterances[0].is_live)
-            raise Exit(not clean)
+            raise Exit(not SEGMENT.write(segments, form, live=utterances[0].is_live))
         if form == TextFormat.txt:
             write_text(map(_line, heard(segments)))
         else:
@@ -119,9 +118,3 @@ def transcribe(
 
 def _line(segment: "Segment") -> str:
     return printable(f"{segment.speaker}: " * bool(segment.speaker) + segment.text) + "\n"
-
-
-def _record(segment: "Segment") -> dict[str, Any]:
-    if segment.error:
-        return {"id": segment.id, "error": segment.error}
-    return {name: getattr(segment, name) for name in ("id", "start", "end", "speaker", "text")}

@@ -10,7 +10,7 @@ from kowairo.corpus import Piece, Utterance, stream
 from kowairo.corpus.decoding import decode
 from kowairo.corpus.stream import Mixer, check_finite
 from kowairo.errors import AudioError
-from kowairo.features.phrases import Phrase, Phraser
+from kowairo.features.endpointing import Endpointer, Phrase
 from kowairo.runtime.arrays import Array
 
 _WHOLE_SECONDS = 20  # a shorter recording is one phrase
@@ -20,7 +20,7 @@ class Feed:
     """Chunks of any size, rate and channels in; phrases at one `rate` out."""
 
     def __init__(self, own_rate: int, rate: int, channel: int | None = None) -> None:
-        self._phraser, self._mixer, self._hop = Phraser(rate), Mixer(channel), own_rate // 10
+        self._endpointer, self._mixer, self._hop = Endpointer(rate), Mixer(channel), own_rate // 10
         self._resampler = soxr.ResampleStream(own_rate, rate, 1) if own_rate != rate else None
         self._held: Array | None = None
 
@@ -40,13 +40,13 @@ class Feed:
     def finish(self) -> Iterator[Phrase]:
         if self._held is not None:
             yield from self._pass(self._held, last=True)
-        yield from self._phraser.finish()
+        yield from self._endpointer.finish()
 
     def _pass(self, channels: Array, *, last: bool) -> Iterator[Phrase]:
         samples = self._mixer.mono(channels)
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last)
-        return self._phraser.feed(samples)
+        return self._endpointer.feed(samples)
 
 
 def phrases(utterances: Sequence[Utterance], rate: int) -> Iterator[Piece]:
@@ -54,13 +54,13 @@ def phrases(utterances: Sequence[Utterance], rate: int) -> Iterator[Piece]:
     if utterances and utterances[0].is_live:
         yield from _live(utterances[0], rate)
         return
-    begun: dict[int, Phraser] = {}
+    begun: dict[int, Endpointer] = {}
     for piece in stream(utterances, rate):
         if piece.index not in begun and piece.last and len(piece.samples) <= _WHOLE_SECONDS * rate:
             yield piece
             continue
-        phraser = begun.setdefault(piece.index, Phraser(rate))
-        found = list(phraser.feed(piece.samples))
+        endpointer = begun.setdefault(piece.index, Endpointer(rate))
+        found = list(endpointer.feed(piece.samples))
         if piece.last:
             found += begun.pop(piece.index).finish()
         for start, samples in found:

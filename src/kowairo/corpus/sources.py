@@ -13,13 +13,12 @@ from kowairo.corpus.folder import read_folder
 from kowairo.corpus.kaldi import read_kaldi
 from kowairo.corpus.lists import is_list, read_list
 from kowairo.corpus.table import read_table
-from kowairo.corpus.utterance import Live, Samples, Utterance
+from kowairo.corpus.utterance import Live, Samples, Utterance, as_channels
 from kowairo.errors import SourceError, UsageError
 from kowairo.runtime.arrays import Array
 
 Source: TypeAlias = str | PathLike[str] | Array | tuple[Array, int] | Utterance | Iterable["Source"]
 
-_MAX_CHANNELS = 64
 _TABLES = (".csv", ".tsv")
 
 
@@ -103,12 +102,6 @@ def _in_memory(values: Array, rate: int | None) -> Utterance:
     """Mono samples, or several channels along the shorter axis."""
     if rate is None:
         raise UsageError("An array of samples needs its rate: pass sample_rate, in Hz.")
-    channels = np.atleast_2d(
-        values.T if values.ndim == 2 and len(values) > values.shape[1] else values
-    )
-    if channels.ndim > 2 or len(channels) > _MAX_CHANNELS or values.dtype.kind not in "fiu":
-        raise UsageError(
-            f"Expected samples, but the array is {values.dtype} of the shape {values.shape}."
-        )
-    samples = Samples(channels, rate)
+    by_frame = values.ndim == 2 and len(values) > values.shape[1]
+    samples = Samples(as_channels(values.T if by_frame else values), rate)
     return Utterance(str(samples), samples)

@@ -13,6 +13,7 @@ import soxr
 from kowairo.corpus.decoding import Chunk, decode
 from kowairo.corpus.utterance import Recording, Utterance
 from kowairo.errors import AudioError
+from kowairo.features.vad import quietest
 from kowairo.runtime.arrays import Array
 
 PIECE_SECONDS = 30
@@ -133,7 +134,7 @@ def _quietest(held: Chunk, offset: int, latest: float) -> float:
         tenths = (
             held.samples[:, end - 80 * size : end].reshape(-1, 80, size).var(axis=2).sum(axis=0)
         )
-    return (offset + end - size * (1 + int((tenths[1:] + tenths[:-1])[::-1].argmin()))) / held.rate
+        return (offset + end - size * (80 - quietest(tenths, 2))) / held.rate
 
 
 def check_finite(samples: Array) -> None:

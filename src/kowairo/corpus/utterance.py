@@ -5,7 +5,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
+from kowairo.errors import UsageError
 from kowairo.runtime.arrays import Array
+
+_MAX_CHANNELS = 64
+
+
+def as_channels(values: Array) -> Array:
+    """(channels, n), from a caller's array of that shape or of (n,)."""
+    channels = np.atleast_2d(values)
+    if channels.ndim > 2 or len(channels) > _MAX_CHANNELS or values.dtype.kind not in "fiu":
+        raise UsageError(
+            f"Expected samples of the shape (n,) or (n, channels), with up to {_MAX_CHANNELS} "
+            f"channels, but the array is {values.dtype} of the shape {values.T.shape}."
+        )
+    return channels
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
-"""Speech as a row of short blocks, each a vector that points towards its speaker.
+"""Representation: speech as a row of short blocks, each a supervector.
 
-A block's vector is how it would move the means of the background mixture, in standard deviations.
+A block's supervector is how it would move the means of the UBM, in standard deviations.
 So the dot product of two is, to first order, the log-likelihood ratio of one block under the
 mixture adapted to the other, against the background. The vectors are scaled to their blocks'
 lengths, so that no cough outweighs the speech.
@@ -13,25 +13,17 @@ from typing import Self
 
 import numpy as np
 
-from kowairo.features.speech import FRAME_RATE
-from kowairo.features.voicing import near, voiced
+from kowairo.diarization.segmentation import block_edges, changes, spoken
+from kowairo.diarization.settings import BLOCK_RATE, SETTINGS
+from kowairo.features.vad import FRAME_RATE, RATE
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
 from kowairo.voices.embeddings import apart_from, decoys_of, embed, unit
 from kowairo.voices.gmm import front_end
 from kowairo.voices.gmm.map_recipe import MapBand, MapRecipe
-from kowairo.voices.gmm.ubm_files import built_in
 
-RATE = front_end.RATE
-BLOCK_RATE = 5  # blocks a second of speech
-
-_REACH = 40  # frames: speech lies this near to a voiced one
-_GAP = 15  # frames of quiet, which end a block
-_VIEW = 1  # the smaller one, of logarithms
-_SIDE, _SHORTEST, _LONGEST = 6, 4, 12  # blocks: either side of a change, and in a segment
+_STREAM = 1  # the smaller one, of logarithms
 _DECOYED = 4  # segments
-_ENCODER_SCALE = 1.1
-_CHANGE_COST, _ENCODED_CHANGE_COST = 2.5, 1.5
 
 
 @dataclass(frozen=True)
@@ -40,7 +32,7 @@ class Blocks:
     weights: Array  # (n,): the frames of each, as a share of the usual 20
     spans: Array  # (n, 2): seconds
     opens: Array  # (n,): whether a segment starts here. A segment has one speaker.
-    change_cost: float = _CHANGE_COST  # what a change of speaker must gain, in blocks that agree
+    change_cost: float = SETTINGS.change_cost
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -68,7 +60,7 @@ class Blocks:
         return np.sum([(np.vdot(x[k:], x[:-k]), w[k:] @ w[:-k]) for k in (2, 3)], axis=0)
 
 
-class Ear:
+class Embedder:
     """Makes the blocks of one recording, whose first speech decides the band and the decoys."""
 
     def __init__(self, encoder: Encoder | None = None) -> None:
@@ -80,19 +72,18 @@ class Ear:
         """Of samples at `RATE` that begin at `start` seconds. None if they have no speech."""
         if (features := front_end.analyse(samples)) is None:
             return None
-        values = features.values.astype(np.float32)
-        speech = (values[:, -1] > 0) & (near(voiced(samples, RATE), _REACH)[: len(values)] > 0)
+        speech = spoken(samples, features.speech)
         if len(times := np.flatnonzero(speech)) < FRAME_RATE // BLOCK_RATE:
             return None
         self._band = min(features.band, 1) if self._band is None else self._band
-        band, edges = _bands()[self._band], _edges(times)
-        rows = band.views[_VIEW].rows(values[:, :-1], speech)
-        shifts = band.aligners[_VIEW].shifts(rows, edges)
+        band, edges = _bands()[self._band], block_edges(times)
+        rows = band.streams[_STREAM].rows(features.values.astype(np.float32), speech)
+        shifts = band.ubms[_STREAM].shifts(rows, edges)
         weights = np.diff(edges).astype(np.float32) * BLOCK_RATE / FRAME_RATE
         vectors = unit(shifts.reshape(len(weights), -1)) * weights[:, None]
         spans = np.column_stack([times[edges[:-1]], times[edges[1:] - 1] + 1]) / FRAME_RATE
         blocks = Blocks(vectors, weights, start + spans, np.empty(0))
-        blocks = replace(blocks, opens=_changes(blocks))
+        blocks = replace(blocks, opens=changes(blocks.vectors, blocks.pauses))
         return self._encoded(blocks, samples, start, self._encoder) if self._encoder else blocks
 
     def _encoded(self, blocks: Blocks, samples: Array, start: float, encoder: Encoder) -> Blocks:
@@ -104,42 +95,13 @@ class Ear:
             some = clips[:: -(-len(clips) // _DECOYED)]
             self._common = np.vstack([decoys_of(encoder, clip) for clip in some]).sum(axis=0)
         embeddings = apart_from(self._common, embed(encoder, [clips])[0])
-        scaled = _ENCODER_SCALE * blocks.weights[:, None] * embeddings[blocks.opens.cumsum() - 1]
+        scaled = (
+            SETTINGS.encoder_scale * blocks.weights[:, None] * embeddings[blocks.opens.cumsum() - 1]
+        )
         vectors = np.hstack([blocks.vectors, scaled])
-        return replace(blocks, vectors=vectors, change_cost=_ENCODED_CHANGE_COST)
+        return replace(blocks, vectors=vectors, change_cost=SETTINGS.encoded_change_cost)
 
 
 @cache
 def _bands() -> list[MapBand]:
-    """The built-in ones, whatever a library's recipe is."""
-    return MapRecipe(*built_in("default")).bands
-
-
-def _edges(times: Array) -> Array:
-    """Where the blocks part among frames at these times, and then the end."""
-    runs = np.r_[0, np.flatnonzero(np.diff(times) > _GAP) + 1, len(times)]
-    counts = np.maximum(np.rint(np.diff(runs) * BLOCK_RATE / FRAME_RATE), 1).astype(int)
-    edges = np.interp(np.arange(counts.sum() + 1), np.append(0, counts.cumsum()), runs)
-    return np.rint(edges).astype(int)
-
-
-def _changes(blocks: Blocks) -> Array:
-    """Change detection: split where what follows is least likely under what came just before.
-
-    It goes on until every segment is short. Clustering undoes a needless cut, but not a missed one.
-    """
-    n, at = len(blocks), np.arange(len(blocks))
-    totals = np.pad(blocks.vectors, ((1, 0), (0, 0))).cumsum(axis=0)
-    before = totals[at] - totals[np.maximum(at - _SIDE, 0)]
-    after = totals[np.minimum(at + _SIDE, n)] - totals[at]
-    likeness = np.vecdot(unit(before), unit(after)) - 0.05 * np.minimum(blocks.pauses, 1)
-    opens, pending = np.zeros(n, bool), [(0, n)]
-    while pending:
-        first, end = pending.pop()
-        opens[first] = True
-        if end - first > _LONGEST:
-            cut = (
-                first + _SHORTEST + int(likeness[first + _SHORTEST : end - _SHORTEST + 1].argmin())
-            )
-            pending += [(first, cut), (cut, end)]
-    return opens
+    return MapRecipe.built_in().bands

@@ -1,4 +1,4 @@
-"""What tracking knows of each voice: statistics of its segments, which add up."""
+"""What is known of each cluster: statistics of its segments, which add up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ def typical_power(neighbours: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Prints:
-    """K voices. The squares are what a voice's segments add to its sum's length by themselves."""
+class ClusterStatistics:
+    """K clusters. The squares are what a voice's segments add to its sum's length by themselves."""
 
     sums: Array  # (K, D): of the blocks' vectors
     tallies: Array  # (K, 3): the weights, and the segments' squared lengths and squared weights

@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from kowairo.runtime.arrays import Array
 
 _PAUSE_SECONDS = 1.5  # a longer one ends a turn
 _MARGIN_SECONDS = 0.1
+
+
+class Span(NamedTuple):
+    """A turn of an anonymous speaker."""
+
+    start: float
+    end: float
+    speaker: int
 
 
 @dataclass(frozen=True)
@@ -27,15 +36,15 @@ class Turn:
     error: str | None = None
 
 
-def runs(spans: Array, labels: Array, first: float, last: float) -> list[tuple[float, float, int]]:
-    """The start, end and label of each turn of some blocks, which lie from `first` to `last`."""
+def runs(spans: Array, labels: Array, first: float, last: float) -> list[Span]:
+    """The turns of some blocks, which lie from `first` to `last`."""
     pauses = spans[1:, 0] - spans[:-1, 1]
     breaks = np.flatnonzero((np.diff(labels) != 0) | (np.abs(pauses) > _PAUSE_SECONDS))
     margins = np.minimum(np.abs(pauses[breaks]) / 2, _MARGIN_SECONDS)
     starts = np.append(max(spans[0, 0] - _MARGIN_SECONDS, first), spans[breaks + 1, 0] - margins)
     ends = np.append(spans[breaks, 1] + margins, min(spans[-1, 1] + _MARGIN_SECONDS, last))
     own = labels[np.append(0, breaks + 1)]
-    return list(zip(starts.round(3).tolist(), ends.round(3).tolist(), own.tolist(), strict=True))
+    return list(map(Span, starts.round(3).tolist(), ends.round(3).tolist(), own.tolist()))
 
 
 def speaker_during(

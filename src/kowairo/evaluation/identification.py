@@ -1,136 +1,33 @@
 """How well a library names its speakers, and turns away others."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from kowairo.corpus import Source, read_source
 from kowairo.errors import UsageError
-from kowairo.evaluation.metrics import Detection, Rate
-from kowairo.library import Encoder, SpeakerLibrary
+from kowairo.evaluation.trials import Known, Stranger, Trials
+from kowairo.library.identifier import Identifier
 from kowairo.library.names import labelled
-from kowairo.library.scorer import Evidence
-from kowairo.runtime.arrays import Array
+from kowairo.library.speaker_library import SpeakerLibrary, identifier_of
+from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.progress import Progress, silent
 from kowairo.voices.gmm.protocols import Recipe
-from kowairo.voices.scoring.decision import STRANGERS, Judge, Ruling
+from kowairo.voices.scoring.decision import STRANGERS, Calibrated
+from kowairo.voices.scoring.evidence import Evidence
 
 _MOST_FALSE_CLAIMS = 100  # a clip
 
 
-class Known(NamedTuple):
-    """A clip of an enrolled speaker. One that could not be used has no answer."""
-
-    speaker: str
-    answer: str | None = None  # the likeliest speaker
-    score: float = 0.0
-    claim: float = 0.0  # the score of verifying it as its own speaker's
-    seconds: float = 0.0
-
-
-class Stranger(NamedTuple):
-    """A clip against the library without its speaker."""
-
-    speaker: str
-    score: float
-    claims: Array
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """Every test clip also serves as a stranger's, with its speaker taken out of the library."""
-
-    n_speakers: int
-    pass_mark: float  # the score that a name needs
-    failures: list[tuple[str, str]]
-    known: list[Known] = field(default_factory=list)
-    strangers: list[Stranger] = field(default_factory=list)
-    parts: "dict[str, Evaluation]" = field(default_factory=dict)  # "mixtures" and "encoder", alone
-
-    @cached_property
-    def error(self) -> Rate:
-        """Closed-set error."""
-        return Rate.of([c.answer != c.speaker for c in self.known], [c.speaker for c in self.known])
-
-    @cached_property
-    def missed(self) -> Rate:
-        """Enrolled speakers who are called unknown, or misnamed."""
-        wrong = [c.answer != c.speaker or c.score < self.pass_mark for c in self.known]
-        return Rate.of(wrong, [c.speaker for c in self.known])
-
-    @cached_property
-    def admitted(self) -> Rate:
-        """Strangers who are given a name."""
-        named = [c.score >= self.pass_mark for c in self.strangers]
-        return Rate.of(named, [c.speaker for c in self.strangers])
-
-    @cached_property
-    def verification(self) -> Detection | None:
-        if not self.strangers:
-            return None
-        false_claims = np.concatenate([clip.claims for clip in self.strangers])
-        return Detection.of(np.array([clip.claim for clip in self.known]), false_claims)
-
-    @cached_property
-    def confusions(self) -> list[tuple[str, str, int]]:
-        """A speaker, whom they were taken for, and how often. The most frequent come first."""
-        pairs = Counter(
-            (c.speaker, c.answer) for c in self.known if c.answer and c.answer != c.speaker
-        )
-        return [(speaker, answer, n) for (speaker, answer), n in pairs.most_common()]
-
-    def summary(self) -> list[tuple[str, str, str, Any]]:
-        """Rows of a measure, its value, its interval and its clips."""
-        rates = {
-            f"Closed-set error among {self.n_speakers}": self.error,
-            "Speakers missed or misnamed": self.missed,
-            "Strangers given a name": self.admitted,
-        }
-        rows: list[tuple[str, str, str, Any]] = [
-            (name, f"{r.value:.1%}", r.interval, r.total) for name, r in rates.items() if r.total
-        ]
-        if self.verification:
-            rows.append(("Equal error rate", f"{self.verification.equal_error:.1%}", "", ""))
-            rows.append(("Minimum detection cost", f"{self.verification.least_cost:.3f}", "", ""))
-        return rows
-
-    def comparison(self) -> tuple[list[str], list[tuple[str, ...]]]:
-        """With an encoder: a header, and rows of a measure with its value for each part."""
-        parts = self.parts | {"fusion": self}
-        summaries = zip(*(part.summary() for part in parts.values()), strict=True)
-        return ["measure", *parts], [(rows[0][0], *(row[1] for row in rows)) for rows in summaries]
-
-    def record(self) -> dict[str, Any]:
-        """The figures as plain values. A part's have its name before theirs."""
-        own = "error_rate", "missed", "strangers_named", "equal_error_rate"
-        parts = {name: part.record() for name, part in self.parts.items()}
-        return {
-            "speakers": self.n_speakers,
-            "clips": self.error.total,
-            "errors": self.error.errors,
-            "error_rate": self.error.value,
-            "error_low": self.error.low,
-            "error_high": self.error.high,
-            "missed": self.missed.value,
-            "strangers_named": self.admitted.value if self.strangers else None,
-            "equal_error_rate": self.verification and self.verification.equal_error,
-            "min_detection_cost": self.verification and self.verification.least_cost,
-            **{f"{name}_{key}": part[key] for name, part in parts.items() for key in own},
-            "confusions": [
-                {"speaker": s, "taken_for": a, "clips": n} for s, a, n in self.confusions
-            ],
-        }
+class Evaluation(Trials):
+    """What `evaluate` found."""
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """One self-contained page of HTML."""
-        from kowairo.evaluation.identification_report import write
+        from kowairo.evaluation.identification_report import write  # loads Matplotlib
 
         write(self, Path(path))
 
@@ -152,42 +49,42 @@ def evaluate(
         else:
             library = stack.enter_context(SpeakerLibrary(None, recipe, encoder=encoder))
             failures = library.enroll_all(enroll, progress=progress).failures
-        judge = library.judge(strangers)
-        places = {name: i for i, name in enumerate(judge.scorer.speakers)}
+        identifier = identifier_of(library, strangers)
+        places = {name: i for i, name in enumerate(identifier.names)}
         if not any(utterance.speaker in places for utterance in utterances):
             raise UsageError(
                 f"None of the test's speakers, such as {utterances[0].speaker}, is enrolled."
             )
-        result = Evaluation(len(places), judge.pass_mark, failures)
-        for name in ("mixtures", "encoder") if judge.scorer.encoder else ():
-            result.parts[name] = Evaluation(len(places), judge.pass_mark, failures)
-        for utterance, evidence in judge.scorer.weigh(utterances, progress):
+        result = Evaluation(len(places), identifier.rule.threshold, failures)
+        for name in ("mixtures", "encoder") if identifier.scorer.encoder else ():
+            result.parts[name] = Evaluation(len(places), identifier.rule.threshold, failures)
+        for utterance, evidence in identifier.scorer.weigh(utterances, progress):
             speaker = str(utterance.speaker)
             if isinstance(evidence, str):
                 failures.append((utterance.label, evidence))
                 for each in result, *result.parts.values():
                     each.known.extend([Known(speaker)] * (speaker in places))
             else:
-                _try(result, judge, speaker, places.get(speaker), evidence)
+                _try(result, identifier, speaker, places.get(speaker), evidence)
     return result
 
 
 def _try(
-    result: Evaluation, judge: Judge, speaker: str, own: int | None, evidence: Evidence
+    result: Evaluation, identifier: Identifier, speaker: str, own: int | None, evidence: Evidence
 ) -> None:
-    def rulings(evidence: Evidence) -> Iterator[tuple[Evaluation, Ruling, Ruling]]:
+    def rulings(evidence: Evidence) -> Iterator[tuple[Trials, Calibrated, Calibrated]]:
         """Where each goes, and the rulings that name and that verify."""
-        yield result, judge.naming(evidence), judge.ruling(evidence)
-        for name, ruling in judge.parts(evidence).items() if result.parts else ():
+        yield result, identifier.rule.naming(evidence), identifier.rule.calibrated(evidence)
+        for name, ruling in identifier.rule.parts(evidence).items() if result.parts else ():
             yield result.parts[name], ruling, ruling
 
     if own is not None:
         for each, naming, verifying in rulings(evidence):
             best = naming.evidence.best
-            answer, claim = judge.scorer.speakers[best], verifying.claims[own]
+            answer, claim = identifier.names[best], verifying.claims[own]
             each.known.append(Known(speaker, answer, naming.scores[best], claim, evidence.seconds))
         evidence = evidence.among(np.arange(result.n_speakers) != own)
-    if n := len(evidence.ratios):
+    if n := len(evidence.llrs):
         stride = -(-n // _MOST_FALSE_CLAIMS)
         for each, naming, verifying in rulings(evidence):
             claims = verifying.claims[len(each.strangers) % stride :: stride].copy()

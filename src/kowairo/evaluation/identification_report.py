@@ -2,26 +2,23 @@
 
 from pathlib import Path
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from kowairo.evaluation.metrics import TARGET_PRIOR, Detection, Rate
 from kowairo.evaluation.page import COLOURS, Section, plots, write_page
+from kowairo.evaluation.trials import Trials
 from kowairo.runtime.arrays import Array
-
-if TYPE_CHECKING:
-    from kowairo.evaluation.identification import Evaluation
 
 _TICKS = np.array([0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4])
 _MOST_ROWS = 25
 
 
-def write(result: "Evaluation", path: Path) -> None:
+def write(result: Trials, path: Path) -> None:
     text = (
         f"Each clip also serves as a stranger's, with its speaker taken out of the library. "
-        f"{100 * (1 - result.pass_mark):.3g}% of strangers may be named. The intervals allow for "
+        f"{100 * (1 - result.threshold):.3g}% of strangers may be named. The intervals allow for "
         f"errors coming in runs of one speaker. The detection cost has a target prior of "
         f"{TARGET_PRIOR}."
     )
@@ -61,7 +58,7 @@ def _verification(curve: Detection) -> Section:
     return Section("Verification", "The DET curve. Lower and further left is better.", figure)
 
 
-def _open_set(result: "Evaluation") -> Section:
+def _open_set(result: Trials) -> Section:
     right = np.array([clip.score if clip.answer == clip.speaker else -1 for clip in result.known])
     curve = Detection.of(right, np.array([clip.score for clip in result.strangers]))
     figure, (axes,) = plots()
@@ -75,7 +72,7 @@ def _open_set(result: "Evaluation") -> Section:
     return Section("Strangers against speakers", text, figure)
 
 
-def _by_length(result: "Evaluation") -> Section:
+def _by_length(result: Trials) -> Section:
     clips = sorted((clip for clip in result.known if clip.answer), key=lambda clip: clip.seconds)
     count = min(max(len(clips) // 50, 1), 6)
     groups = [clips[len(clips) * i // count : len(clips) * (i + 1) // count] for i in range(count)]
@@ -90,7 +87,7 @@ def _by_length(result: "Evaluation") -> Section:
     return Section("Error against clip length", "Groups of equal size, with 95% intervals.", figure)
 
 
-def _confusions(result: "Evaluation") -> Section:
+def _confusions(result: Trials) -> Section:
     text = f"{len(result.confusions)} pairs in all." if result.confusions else "There were none."
     header = "Speaker", "Taken for", "Clips"
     return Section("Confusions", text, header=header, rows=result.confusions[:_MOST_ROWS])

@@ -20,7 +20,7 @@ from kowairo.mixture.sequences import Sequences
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.voices.gmm.paper_recipe import ORDER, PaperRecipe
-from kowairo.voices.gmm.protocols import NO_SPEECH
+from kowairo.voices.speech import NO_SPEECH
 
 COLUMNS = (
     *("structure", "components", "factors", "share", "seconds", "training", "parameters"),

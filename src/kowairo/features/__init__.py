@@ -7,6 +7,6 @@ from kowairo.features.dynamics import deltas
 from kowairo.features.lpc import lpc_cepstrum
 from kowairo.features.mcep import mel_cepstrum
 from kowairo.features.mel import log_mel, mfcc
-from kowairo.features.speech import detect_speech
+from kowairo.features.vad import detect_speech
 
 __all__ = ["deltas", "detect_speech", "log_mel", "lpc_cepstrum", "mel_cepstrum", "mfcc"]

@@ -4,6 +4,7 @@ import numpy as np
 import soxr
 
 from kowairo.features.framing import Framing
+from kowairo.features.vad import LOUD, near
 from kowairo.runtime.arrays import Array
 
 _RATE = 4000
@@ -13,28 +14,13 @@ _PERIODIC = 0.6
 _LEAST_FRAMES = 5
 
 
-def loudness_limit(decibels: Array) -> float:
-    """The level that parts sound from background: three tenths of the way up, and 3 dB at least."""
-    ranked = np.sort(decibels)
-    top = ranked[-min(len(ranked) // 2, 30)]
-    audible = ranked[ranked > top - 60]
-    floor = audible[len(audible) // 10]
-    return float(floor + max(0.3 * (top - floor), 3))
-
-
 def voiced(samples: Array, rate: int) -> Array:
     """(T,): whether each frame, one every 10 ms, is amid 50 ms of loud sound with a pitch."""
     padded = np.pad(soxr.resample(samples, rate, _RATE, "LQ"), (30, 200), "edge")
     power, periodic = _FRAMING.apply(_correlated, padded, 2, block_frames=512).T
     decibels = 10 * np.log10(power)
-    hits = (periodic > _PERIODIC) & (decibels > loudness_limit(decibels))
+    hits = (periodic > _PERIODIC) & (decibels > LOUD.threshold(decibels))
     return near(hits, _LEAST_FRAMES // 2) == _LEAST_FRAMES
-
-
-def near(marks: Array, reach: int) -> Array:
-    """(T,): how many of the frames within `reach` of each are marked."""
-    totals = np.pad(marks, (reach + 1, reach)).cumsum()
-    return totals[2 * reach + 1 :] - totals[: len(marks)]
 
 
 def _correlated(frames: Array) -> Array:

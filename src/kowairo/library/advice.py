@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from kowairo.features.speech import FRAME_RATE
-from kowairo.library.store import Clip, Store, Voice
+from kowairo.features.vad import FRAME_RATE
+from kowairo.library.store import Clip, Store
 from kowairo.runtime.arrays import Array
+from kowairo.runtime.spool import Spool
 from kowairo.voices.gmm.protocols import Recipe
 from kowairo.voices.gmm.training import Learned, Trial
 
@@ -20,12 +22,12 @@ _TWIN = 0.85  # of the ratio that both speakers get on their own speech
 class _Sketches:
     """Each voice's mean row, in the narrowest band. They only guide advice."""
 
-    def __init__(self, stored: Mapping[str, bytes], width: int) -> None:
+    def __init__(self, stored: Mapping[str, Array], width: int) -> None:
         self._names, self._places = list[str](), dict[str, int]()
         self._table = np.empty((0, width))
         for name, sketch in stored.items():
-            if len(sketch) == 4 * width:
-                self.put(name, np.nan_to_num(np.frombuffer(sketch, "<f4")))
+            if sketch.shape == (width,):
+                self.put(name, np.nan_to_num(sketch))
 
     def put(self, name: str, sketch: Array) -> None:
         if (place := self._places.setdefault(name, len(self._names))) == len(self._names):
@@ -45,18 +47,23 @@ class _Sketches:
 class Adviser:
     """Compares each new voice with the few nearest to it, so that a large library costs no more."""
 
-    def __init__(self, store: Store, recipe: Recipe) -> None:
-        self._store, self._recipe = store, recipe
+    def __init__(self, store: Store, recipe: Recipe, waiting: Spool[Any]) -> None:
+        self._store, self._recipe, self._waiting = store, recipe, waiting
         with store.reading():
-            self._voices = {voice.speaker: voice for voice in store.voices()}
-            self._stored = store.sketches()
+            self._voices, means = (
+                {voice.name: voice for voice in store.voices()},
+                store.every_model("mean"),
+            )
+        self._stored = {name: means[v.id] for name, v in self._voices.items() if v.id in means}
+        self._new: dict[str, int] = {}
         self._nearby: _Sketches | None = None
 
     def review(
-        self, voice: Voice, bands: Mapping[int, Learned], new: Sequence[Clip]
-    ) -> tuple[bytes, list[str]]:
-        """A voice's sketch, and the advice on it. Later voices are compared with it too."""
-        name, sketch, notes = voice.speaker, bands[max(bands)].mean.astype("<f4"), []
+        self, name: str, place: int, bands: Mapping[int, Learned], new: Sequence[Clip]
+    ) -> list[str]:
+        """The advice on the voice that waits at this place. Later ones are compared with it too."""
+        voice, notes = self._waiting[place], []
+        sketch = voice.models["mean"]
         if (seconds := voice.frames / FRAME_RATE) < GOOD_SECONDS:
             notes.append(
                 f"{name} has {seconds:.1f} s of speech. With more speech, {GOOD_SECONDS} s or "
@@ -64,43 +71,49 @@ class Adviser:
             )
         self._nearby = self._nearby or _Sketches(self._stored, len(sketch))
         nearest = self._nearby.nearest(sketch, besides=name)
-        others = {other: self._ratios(other, voice, bands) for other in nearest}
-        for other, (learned, ratios, expected) in others.items():
-            if np.median(ratios) > _TWIN * max(learned.expected, expected, 1):
+        others = {other: self._llrs(other, voice.band, bands) for other in nearest}
+        for other, (learned, llrs, expected) in others.items():
+            if np.median(llrs) > _TWIN * max(learned.expected, expected, 1):
                 notes.append(f"{name} and {other} sound like one person.")
-        notes.extend(_strays(name, bands[voice.band].trials, others, {clip.id for clip in new}))
-        self._voices[name] = voice
+        notes.extend(
+            _strays(name, bands[voice.band].trials, others, {clip.id: clip.label for clip in new})
+        )
+        self._new[name] = place
         self._nearby.put(name, sketch)
-        return sketch.tobytes(), notes
+        return notes
 
-    def _ratios(
-        self, other: str, voice: Voice, bands: Mapping[int, Learned]
+    def _llrs(
+        self, other: str, own: int, bands: Mapping[int, Learned]
     ) -> tuple[Learned, Array, float]:
         """In their shared band: the voice, its trials under the other, and the other's own."""
-        index = max(voice.band, self._voices[other].band)
+        theirs: Any = self._waiting[self._new[other]] if other in self._new else self._voices[other]
+        index = max(own, theirs.band)
+        model, expected = (
+            theirs.models[kind] if other in self._new else self._store.models([theirs.id], kind)[0]
+            for kind in (f"gmm/{index}", "held-out")
+        )
         band, learned = self._recipe.bands[index], bands[index]
-        bank = band.bank(self._store.models([other], index, staged=True))
-        ratios = band.ratios([trial.summary for trial in learned.trials], [bank])[:, 0]
-        return learned, ratios, self._voices[other].expected[index] or 0.0
+        llrs = band.llrs([trial.summary for trial in learned.trials], [band.bank([model])])[:, 0]
+        return learned, llrs, expected[index]
 
 
 def _strays(
     name: str,
     trials: Sequence[Trial],
     others: Mapping[str, tuple[Learned, Array, float]],
-    new: set[int],
+    new: dict[int, str],
 ) -> Iterator[str]:
     by_clip = defaultdict(list)
     for trial in trials:
         by_clip[trial.clip].append(trial)
-    ratios = {clip: np.mean([trial.ratio for trial in own]) for clip, own in by_clip.items()}
-    usual = np.median(list(ratios.values()))
-    for clip, ratio in ratios.items():
+    llrs = {clip: np.mean([trial.llr for trial in own]) for clip, own in by_clip.items()}
+    usual = np.median(list(llrs.values()))
+    for clip, ratio in llrs.items():
         long_enough = sum(trial.frames for trial in by_clip[clip]) >= FRAME_RATE
         if (
-            clip.id not in new
+            clip not in new
             or not long_enough
-            or len(ratios) < 3
+            or len(llrs) < 3
             or usual < 1
             or ratio > _STRAY * usual
         ):
@@ -109,12 +122,12 @@ def _strays(
             other
             for other, (learned, theirs, expected) in others.items()
             if any(
-                r > max(t.ratio, expected / 2)
+                r > max(t.llr, expected / 2)
                 for t, r in zip(learned.trials, theirs, strict=True)
                 if t.clip == clip
             )
         ]
         if like:
-            yield f"{clip.label} sounds more like {like[0]} than like the rest of {name}."
+            yield f"{new[clip]} sounds more like {like[0]} than like the rest of {name}."
         else:
-            yield f"{clip.label} does not sound like the rest of {name}. Is it somebody else?"
+            yield f"{new[clip]} does not sound like the rest of {name}. Is it somebody else?"

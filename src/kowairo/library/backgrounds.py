@@ -12,7 +12,7 @@ import numpy as np
 
 from kowairo.corpus import Source, Utterance, map_audio, read_source
 from kowairo.errors import SourceError, UsageError
-from kowairo.features.speech import FRAME_RATE
+from kowairo.features.vad import FRAME_RATE, RATE
 from kowairo.mixture import em, starts
 from kowairo.mixture.aligned import UBM
 from kowairo.mixture.covariance import Factored
@@ -24,9 +24,9 @@ from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
 from kowairo.runtime.workers import alongside
 from kowairo.voices.gmm import front_end, ubm_files
-from kowairo.voices.gmm.front_end import View, rows_of
+from kowairo.voices.gmm.front_end import FeatureStream, rows_of
 from kowairo.voices.gmm.map_recipe import PARAMETERS
-from kowairo.voices.gmm.protocols import NO_SPEECH, Features
+from kowairo.voices.speech import NO_SPEECH, Features
 
 LEAST_MINUTES, LEAST_SPEAKERS = 5, 10  # of speech in a band
 MOST_HOURS = 3  # of audio, which is ample for 32 components
@@ -35,17 +35,23 @@ _N_FACTORS = 24
 
 
 class Plan(NamedTuple):
-    """How to train the background of one view."""
+    """How to train the background of one stream."""
 
-    view: View
+    stream: FeatureStream
     n_components: int
     offset_share: float  # of the spread of speakers' offsets, which is put down to their channels
 
 
 BANDS = {
-    "wide": [Plan(View(0, 8000, 0.12, 41, 23), 32, 0.3), Plan(View(0, 8000, 0, 37, 20), 16, 0.6)],
-    "narrow": [Plan(View(0, 3700, 0.08, 31, 20), 16, 0.6), Plan(View(0, 3700, 0, 29, 16), 16, 0.6)],
-    "telephone": [Plan(View(300, 3600, 0.08, 31, 20), 16, 0.6)],
+    "wide": [
+        Plan(FeatureStream(0, 8000, 0.12, 41, 23), 32, 0.3),
+        Plan(FeatureStream(0, 8000, 0, 37, 20), 16, 0.6),
+    ],
+    "narrow": [
+        Plan(FeatureStream(0, 3700, 0.08, 31, 20), 16, 0.6),
+        Plan(FeatureStream(0, 3700, 0, 29, 16), 16, 0.6),
+    ],
+    "telephone": [Plan(FeatureStream(300, 3600, 0.08, 31, 20), 16, 0.6)],
 }
 
 
@@ -94,7 +100,7 @@ def train_background(
             progress("Training", done + 1, len(jobs))
     settings = {
         "name": "default",
-        "bands": {name: [asdict(plan.view) for plan in band] for name, band in BANDS.items()},
+        "bands": {name: [asdict(plan.stream) for plan in band] for name, band in BANDS.items()},
         "mean_relevance": 16,
         "covariance_relevance": 200,
     }
@@ -113,9 +119,7 @@ def _sample(
     """Each speaker's pieces. Past the limit, those go first that came after most of their own."""
     rng, heard, spoken = np.random.default_rng(0), Counter[Hashable](), set[int]()
     kept, frames = list[tuple[float, int, Hashable, Features]](), 0
-    for n, (piece, features) in enumerate(
-        map_audio(utterances, front_end.RATE, front_end.analyse, progress)
-    ):
+    for n, (piece, features) in enumerate(map_audio(utterances, RATE, front_end.analyse, progress)):
         utterance = utterances[piece.index]
         if features:
             spoken.add(piece.index)
@@ -136,7 +140,7 @@ def _sample(
 def _fit(job: tuple[Plan, list[list[Features]]]) -> list[tuple[str, Array]]:
     """A Ψ-shared mixture of all the speakers' rows, and the spread of their offsets from it."""
     plan, speakers = job
-    tables = [np.vstack([rows_of([plan.view], p.values)[0] for p in own]) for own in speakers]
+    tables = [np.vstack([rows_of([plan.stream], p)[0] for p in own]) for own in speakers]
     rows = Rows(np.concatenate(tables))
     family = FactorFamily("UCU", _N_FACTORS, 1e-3 * rows.values.var(axis=0, dtype=np.float64))
     first = starts.by_method(family, rows, plan.n_components, "kmeans", np.random.default_rng(0))
@@ -145,7 +149,7 @@ def _fit(job: tuple[Plan, list[list[Features]]]) -> list[tuple[str, Array]]:
     assert isinstance(covariance, Factored)
     found = [mixture.weights, mixture.means, covariance.loadings, covariance.noise]
     if len(tables) >= _SPEAKERS_FOR_OFFSETS:
-        identity = np.eye(plan.view.n_cepstra)
+        identity = np.eye(plan.stream.n_cepstra)
         unbound = UBM(mixture, 1e6 * identity)
         offsets = np.concatenate([unbound.expand([unbound.moments(t)]).offsets for t in tables])
         found.append(plan.offset_share * offsets.T @ offsets / len(offsets) + 1e-6 * identity)

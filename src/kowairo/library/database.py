@@ -1,95 +1,41 @@
-"""The file of a speaker library: opening it, its format, and transactions on it."""
+"""The file of a speaker library: opening it, and transactions on it."""
 
-import io
 import json
-import math
 import os
 import sqlite3
-import zlib
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import RLock
-from tokenize import TokenError
-
-import numpy as np
+from typing import Any
 
 from kowairo.errors import LibraryError
-from kowairo.runtime.arrays import Array
+from kowairo.library import migration
+from kowairo.library.blobs import damaged
+from kowairo.library.schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
 
-APPLICATION_ID = int.from_bytes(b"kowa")
 _PATIENCE = 120  # seconds to wait for another process
-
-# Rows that are not `enrolled` are staged: only the work that staged them, or its rerun, sees them.
-_FORMAT_1 = """
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE arrays (name TEXT PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE clips (
-    id INTEGER PRIMARY KEY, speaker TEXT NOT NULL, enrolled INTEGER NOT NULL DEFAULT 0,
-    label TEXT NOT NULL, origin BLOB, hash BLOB
-);
-CREATE INDEX clips_by_speaker ON clips (speaker, enrolled);
-CREATE INDEX clips_by_origin ON clips (origin);
-CREATE UNIQUE INDEX clips_by_hash ON clips (hash) WHERE enrolled;
-CREATE TABLE pieces (
-    clip INTEGER NOT NULL REFERENCES clips ON DELETE CASCADE, position INTEGER NOT NULL,
-    frames INTEGER NOT NULL, band INTEGER NOT NULL, features BLOB NOT NULL,
-    PRIMARY KEY (clip, position)
-);
-CREATE TABLE voices (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, speaker TEXT NOT NULL,
-    enrolled INTEGER NOT NULL DEFAULT 0, clips INTEGER NOT NULL, frames INTEGER NOT NULL,
-    expected TEXT NOT NULL, sketch BLOB NOT NULL, UNIQUE (speaker, enrolled)
-);
-CREATE TABLE models (
-    voice INTEGER NOT NULL REFERENCES voices ON DELETE CASCADE, band INTEGER NOT NULL,
-    refined INTEGER NOT NULL, model BLOB NOT NULL, PRIMARY KEY (voice, band, refined)
-)
-"""
-_FORMAT_2 = """
-CREATE TABLE embeddings (
-    clip INTEGER NOT NULL REFERENCES clips ON DELETE CASCADE, position INTEGER NOT NULL,
-    windows BLOB NOT NULL, decoys BLOB NOT NULL, PRIMARY KEY (clip, position)
-);
-CREATE TABLE adaptations (
-    speaker TEXT NOT NULL, model TEXT NOT NULL, statistics BLOB NOT NULL,
-    PRIMARY KEY (speaker, model)
-)
-"""
-_STEPS = _FORMAT_1, _FORMAT_2  # each makes its format from the one before, at the first write
-FORMAT_VERSION = len(_STEPS)
 
 
 class ConflictError(LibraryError):
     """Another process has changed what this one relied on. Trying again may succeed."""
 
 
-def to_blob(array: Array) -> bytes:
-    """NumPy's .npy form, and then its CRC-32, which format 1 did not have."""
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
-    return buffer.getvalue() + zlib.crc32(buffer.getbuffer()).to_bytes(4)
+class _Patient(sqlite3.Connection):
+    """It waits for a lock in short spells, since Ctrl-C is not heard while SQLite waits."""
 
+    patience: float = _PATIENCE
 
-def from_blob(blob: bytes) -> Array:
-    try:
-        file = io.BytesIO(blob)
-        np.lib.format.read_magic(file)
-        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
-        array = np.frombuffer(blob, dtype, math.prod(shape), file.tell())
-        end = file.tell() + array.nbytes
-        if dtype.kind == "f" and blob[end:] in (
-            b"",
-            zlib.crc32(memoryview(blob)[:end]).to_bytes(4),
-        ):
-            return array.reshape(shape, order="F" if by_column else "C")
-    except (ValueError, TypeError, SyntaxError, OverflowError, TokenError):
-        pass
-    raise damaged("an array")
-
-
-def damaged(what: str) -> sqlite3.DatabaseError:
-    return sqlite3.DatabaseError(f"{what} in it is damaged")
+    def execute(self, *arguments: Any) -> sqlite3.Cursor:
+        deadline = time.monotonic() + self.patience
+        while True:
+            try:
+                return super().execute(*arguments)
+            except sqlite3.OperationalError as error:
+                busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise
 
 
 class Database:
@@ -97,7 +43,7 @@ class Database:
 
     def __init__(self, path: Path | None) -> None:
         self.path, self._lock = path, RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._connection: _Patient | None = None
 
     def __str__(self) -> str:
         return "the library" if self.path is None else str(self.path)
@@ -110,29 +56,30 @@ class Database:
         """Whether anything has been written. A file that is no library is refused."""
         if self._connection is None and (self.path is None or not os.path.lexists(self.path)):
             return False
-        return self.format() > 0
-
-    def format(self) -> int:
         with self.reading() as sql:
-            return self._format(sql)
+            return self._format(sql) > 0
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._transaction("BEGIN") as sql:
+        with self._transaction("BEGIN", "ROLLBACK", _PATIENCE) as (sql, version):
+            if 0 < version < FORMAT_VERSION:
+                migration.view(sql, version)
             yield sql
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
+    def writing(self, *, patient: bool = True) -> Iterator[sqlite3.Connection]:
         """All of the block's changes are made, or none."""
-        with self._transaction("BEGIN IMMEDIATE") as sql:
-            if (own := self._format(sql)) < FORMAT_VERSION:
-                if self.path is not None and not own:
-                    self.path.chmod(0o600)  # an empty file may have been there
-                sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        with self._transaction("BEGIN IMMEDIATE", "COMMIT", _PATIENCE * patient) as (sql, version):
+            if version < FORMAT_VERSION:
+                if version:
+                    migration.upgrade(sql, version)
+                else:
+                    self._create(sql)
                 sql.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-                for statement in ";".join(_STEPS[own:]).split(";"):
-                    sql.execute(statement)
             yield sql
+        if 0 < version < FORMAT_VERSION:
+            with suppress(LibraryError):  # it only gives back the old tables' room
+                self.compact()
 
     def version(self) -> tuple[int, int]:
         """Differs after any change, by this process or another."""
@@ -144,18 +91,39 @@ class Database:
         with self._lock, self._explained():
             self._connected().execute("VACUUM")
 
+    def clear_leftovers(self) -> None:
+        """Of an older release's interrupted runs, unless the file is read-only."""
+        with self.reading() as sql:
+            found = self._format(sql) < FORMAT_VERSION and migration.has_leftovers(sql)
+        if found:
+            with suppress(LibraryError), self.writing():
+                pass
+
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+    def _transaction(
+        self, begin: str, end: str, patience: float
+    ) -> Iterator[tuple[sqlite3.Connection, int]]:
+        """With the tables' format. Within another transaction, they are up to date already."""
         with self._lock, self._explained():
             sql = self._connected()
             if sql.in_transaction:
-                yield sql
+                yield sql, FORMAT_VERSION
                 return
-            with sql:
+            try:
+                sql.patience = patience
                 sql.execute(begin)
-                yield sql
+                yield sql, self._format(sql)
+                sql.execute(end)
+            finally:
+                sql.rollback()
 
-    def _connected(self) -> sqlite3.Connection:
+    def _create(self, sql: sqlite3.Connection) -> None:
+        if self.path is not None:
+            self.path.chmod(0o600)  # an empty file may have been there
+        for statement in (f"PRAGMA application_id = {APPLICATION_ID}", *SCHEMA.split(";")):
+            sql.execute(statement)
+
+    def _connected(self) -> _Patient:
         if self._connection is None:
             target = ":memory:"
             if self.path is not None:
@@ -164,7 +132,10 @@ class Database:
                 with suppress(FileExistsError):
                     os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
                 target = str(self.path.absolute())
-            sql = sqlite3.connect(target, _PATIENCE, isolation_level=None, check_same_thread=False)
+            sql = sqlite3.connect(
+                target, 0.1, isolation_level=None, check_same_thread=False, factory=_Patient
+            )
+            migration.connect(sql)
             for pragma in "foreign_keys = ON", "secure_delete = ON", "page_size = 16384":
                 sql.execute(f"PRAGMA {pragma}")
             self._connection = sql

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kowairo.errors import LibraryError
+from kowairo.library.database import ConflictError
 from kowairo.library.store import Store, Voice
 from kowairo.mixture import mce
 from kowairo.mixture.mce import MCE, Outcome
@@ -16,7 +17,7 @@ from kowairo.runtime.threads import serial_blas
 from kowairo.voices.gmm.map_recipe import MapBand
 from kowairo.voices.gmm.paper_recipe import PaperRecipe
 from kowairo.voices.gmm.protocols import Recipe
-from kowairo.voices.gmm.training import FOLDS, Fold, Lessons, stretches
+from kowairo.voices.gmm.training import FOLDS, Fold, stretches
 
 MAX_SPEAKERS = 1000
 _MOST_CROPS = 8000  # in all, or 12 a speaker
@@ -39,7 +40,15 @@ def refine(store: Store, recipe: Recipe, options: MCE, progress: Progress) -> Ou
         else:
             assert isinstance(band, MapBand)
             models, outcome = _corrections(store, voices, band, index, options, progress)
-    store.refine(voices, index, models if outcome.epochs else [])
+    with store.writing():
+        if store.voices() != voices:
+            raise ConflictError(f"{store}: it was changed meanwhile. Refine it again.")
+        store.drop_refinement()
+        if outcome.epochs:
+            store.replace_models(
+                f"mce/{index}", {v.id: m for v, m in zip(voices, models, strict=True)}
+            )
+            store.put_setting("refinement", {"band": index})
     return outcome
 
 
@@ -50,9 +59,7 @@ def _mixtures(
     stride = -(-sum(voice.frames for voice in voices) // _MOST_FRAMES)
     for label, voice in enumerate(voices):
         progress("Learning voices", label, len(voices))
-        own = [
-            piece.values for clip in store.clips_of(voice.speaker) for piece in store.features(clip)
-        ]
+        own = [piece.values for _, piece in store.enrolment_data(store.clips_of(voice.name))]
         mixtures.append(recipe.fit(np.concatenate(own)))
         clips += own[::stride]
         labels += [label] * len(own[::stride])
@@ -67,15 +74,15 @@ class _Corrections:
     """An `mce.Learner` of changes to adapted models' weights and means. Clips are indices.
 
     An adapted model all but recites the speech that it was adapted to. So each crop starts from
-    its ratios under models that have not heard it, and only the changes are learned from it.
+    its llrs under models that have not heard it, and only the changes are learned from it.
     """
 
-    ratios: Array  # (C, S)
+    llrs: Array  # (C, S)
     rows: Array  # (C, L): `standardised`
     changes: Array  # (S, L)
 
     def scores(self, clips: Array) -> Array:
-        return self.ratios[clips] + self.rows[clips] @ self.changes.T
+        return self.llrs[clips] + self.rows[clips] @ self.changes.T
 
     def stepped(
         self, clips: Array, slopes: Array, size: float, *, normalised: bool
@@ -100,7 +107,7 @@ def _corrections(
         share = max(_MOST_CROPS / len(voices), 12) * 2 * options.crop / voice.frames
         folds = [Fold(band) for _ in range(FOLDS)]
         for clip, fold, rows in stretches(
-            Lessons(store, store.clips_of(voice.speaker)), band, index
+            store.enrolment_data(store.clips_of(voice.name)), band, index
         ):
             folds[fold].add(clip, rows, tried=False)
             if rng.random() < share:
@@ -113,14 +120,14 @@ def _corrections(
         partial.append([band.train(band.pool(pooled[:i] + pooled[i + 1 :])) for i in range(FOLDS)])
 
     crops.sort(key=lambda crop: crop[0])
-    ratios, standardised = [], list[Array]()
+    llrs, standardised = [], list[Array]()
     for fold, models in enumerate(zip(*partial, strict=True)):
         banks = [band.bank(models[i : i + _BLOCK]) for i in range(0, len(models), _BLOCK)]
         own = [rows for at, _, _, rows in crops if at == fold]
         for i in range(0, len(own), _BLOCK):
             progress("Comparing", len(standardised), len(crops))
             summaries = [band.summarise(rows.astype(np.float32)) for rows in own[i : i + _BLOCK]]
-            ratios.append(band.ratios(summaries, banks))
+            llrs.append(band.llrs(summaries, banks))
             standardised += map(band.standardised, summaries)
 
     labels, held_out = (np.array([crop[i] for crop in crops]) for i in (1, 2))
@@ -134,12 +141,10 @@ def _corrections(
             yield part, labels[part]
 
     rows = np.stack(standardised)
-    start = _Corrections(
-        np.vstack(ratios), rows, np.zeros((len(voices), rows.shape[1]), np.float32)
-    )
+    start = _Corrections(np.vstack(llrs), rows, np.zeros((len(voices), rows.shape[1]), np.float32))
     tests = np.flatnonzero(held_out), labels[held_out]
     best, outcome = mce.train(
         start, epoch, tests, options, lambda done: progress("Training", done, options.epochs)
     )
-    enrolled = store.models([voice.speaker for voice in voices], index)
+    enrolled = store.models([voice.id for voice in voices], f"gmm/{index}")
     return list(map(band.corrected, enrolled, best.changes)), outcome

@@ -9,25 +9,23 @@ from typing import Self, TypeVar
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.rttm import with_rttm
 from kowairo.errors import AudioError, LibraryError, UsageError
-from kowairo.library import enrolment
+from kowairo.library import calibrating, enrolment, runs
+from kowairo.library.identifier import Identifier
 from kowairo.library.names import clean_name, labelled
 from kowairo.library.results import Enrolment, Identification, Speaker, Verification
 from kowairo.library.scorer import Scorer
 from kowairo.library.store import Store
 from kowairo.mixture.mce import MCE, Outcome
 from kowairo.pretrained.encoder import Encoder
-from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.voices.gmm.protocols import Recipe
 from kowairo.voices.gmm.recipes import (
     background_recipe,
-    describe,
     recipe_named,
     recorded_recipe,
     same_recipe,
 )
-from kowairo.voices.scoring.calibration import Calibration
-from kowairo.voices.scoring.decision import STRANGERS, Judge
+from kowairo.voices.scoring.decision import STRANGERS
 
 Answer = TypeVar("Answer", Identification, Verification)
 
@@ -68,6 +66,8 @@ class SpeakerLibrary:
         self._recipe: Recipe | None = None
         self._scorer: tuple[object, Scorer] | None = None
         try:
+            if self._store.exists():
+                self._store.clear_leftovers()
             if self.recipe.settings["name"] == "paper" and self._given:
                 raise UsageError("An encoder goes with the default recipe, not with the paper's.")
             self._encoder = self._given and self.encoder  # what cannot be used is refused now
@@ -96,7 +96,7 @@ class SpeakerLibrary:
             self._wanted == own.settings["name"] or same_recipe(wanted, own)
         ):
             raise LibraryError(
-                f"{self._store}: it was made with {describe(own)}, and its voices cannot be "
+                f"{self._store}: it was made with {own}, and its voices cannot be "
                 "compared with those of another. Leave out the recipe, or start a new library."
             )
         self._recipe = own
@@ -199,12 +199,12 @@ class SpeakerLibrary:
         progress: Progress = silent,
     ) -> Iterator[Identification]:
         """`identify` for each clip of a source, in order. One that fails has an `error`."""
-        judge = self.judge(strangers)
+        identifier = identifier_of(self, strangers)
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
         utterances = read_source(source, sample_rate=sample_rate)
-        weighed = judge.scorer.weigh(utterances, progress, judge.is_sure)
-        return (judge.identify(*pair, closed_set=closed_set, top=top) for pair in weighed)
+        weighed = identifier.scorer.weigh(utterances, progress, identifier.rule.is_sure)
+        return (identifier.identify(*pair, closed_set=closed_set, top=top) for pair in weighed)
 
     def verify(
         self,
@@ -227,20 +227,27 @@ class SpeakerLibrary:
         progress: Progress = silent,
     ) -> Iterator[Verification]:
         """`verify` for each clip of a source, in order. One that fails has an `error`."""
-        judge, name = self.judge(strangers), clean_name(name)
-        if name not in judge.scorer.speakers:
-            raise self._store.missing(name)
-        weighed = judge.scorer.weigh(read_source(source, sample_rate=sample_rate), progress)
-        return (judge.verify(*pair, name) for pair in weighed)
+        identifier, name = identifier_of(self, strangers), clean_name(name)
+        if name not in identifier.names:
+            self._store.voice(name)
+        weighed = identifier.scorer.weigh(read_source(source, sample_rate=sample_rate), progress)
+        return (identifier.verify(*pair, name) for pair in weighed)
 
     def speakers(self) -> list[Speaker]:
         """Everybody who is enrolled, by name."""
         voices = self._store.voices() if self._store.exists() else []
         return [enrolment.speaker_of(voice, self.recipe) for voice in voices]
 
-    def remove(self, *names: str) -> None:
-        """Erase speakers, all or none. Nothing of them is left in the file."""
-        self._existing().remove(dict.fromkeys(map(clean_name, names)))
+    def unfinished(self) -> dict[str, int]:
+        """The clips, by name, that an enrolment has heard and not yet enrolled.
+
+        They let an interrupted one carry on, and are erased when it or another finishes.
+        """
+        return dict(runs.unfinished(self._store)) if self._store.exists() else {}
+
+    def remove(self, *names: str, unfinished: bool = False) -> None:
+        """Erase speakers, all or none, and perhaps what is `unfinished`, leaving no trace."""
+        self._existing().remove(dict.fromkeys(map(clean_name, names)), unfinished=unfinished)
 
     def rename(self, old: str, new: str) -> None:
         self._existing().rename(clean_name(old), clean_name(new))
@@ -267,35 +274,34 @@ class SpeakerLibrary:
         Returns the number of clips used. With None, the built-in calibration is restored.
         """
         if strangers is None:
-            self._existing().put_setting("calibration", None)
+            calibrating.reset(self._existing())
             return 0
-        judge = self.judge()
-        weighed = judge.scorer.weigh(read_source(strangers, sample_rate=sample_rate), progress)
-        clips = (judge.ruling(e).evidence for _, e in weighed if not isinstance(e, str))
-        usual = Calibration.of("fusion" if self.encoder else self.recipe.settings["name"])
-        count, limits = usual.limits_for(clips)
-        self._store.put_setting("calibration", limits)
-        return count
+        utterances = read_source(strangers, sample_rate=sample_rate)
+        return calibrating.calibrate(self._store, self._current_scorer(), utterances, progress)
 
-    def judge(self, strangers: float = STRANGERS) -> Judge:
-        """The library's voices as they are now, and its rule for naming them."""
+    def _current_scorer(self) -> Scorer:
         version = self._existing().version()
         if self._scorer is None or self._scorer[0] != version:
             self._scorer = version, Scorer(self._store, self.recipe, self.encoder)
-        return Judge(self._scorer[1], self._store.setting("calibration") or {}, strangers)
-
-    def adaptation(self, name: str, model: str) -> Array | None:
-        """The statistics that are kept of a speaker, for the acoustic model of this digest."""
-        return self._existing().adaptation(name, model)
-
-    def add_adaptation(self, name: str, model: str, statistics: Array) -> None:
-        self._existing().add_adaptation(name, model, statistics)
+        return self._scorer[1]
 
     def _existing(self) -> Store:
         if not self._store.exists():
             cause = "there is no such library" if self._store.path else "nobody is enrolled in it"
             raise LibraryError(f"{self._store}: {cause}")
         return self._store
+
+
+def identifier_of(library: SpeakerLibrary, strangers: float = STRANGERS) -> Identifier:
+    scorer = library._current_scorer()
+    return Identifier(
+        scorer,
+        calibrating.rule_for(scorer, calibrating.limits(store_of(library), scorer), strangers),
+    )
+
+
+def store_of(library: SpeakerLibrary) -> Store:
+    return library._existing()
 
 
 def _one(clip: Source, sample_rate: int | None) -> list[Utterance]:

@@ -1,7 +1,7 @@
 """The first half of enrolling: hear each clip, and stage its features in the library."""
 
 import hashlib
-import secrets
+import json
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -14,12 +14,14 @@ import numpy as np
 
 from kowairo.corpus import Utterance, map_audio
 from kowairo.library.results import Enrolment
-from kowairo.library.store import Clip, Staged, Store
+from kowairo.library.runs import Run, Staged
+from kowairo.library.store import Clip
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
-from kowairo.voices.embeddings import Embedded, decoys_of, embed, windows_of
-from kowairo.voices.gmm.protocols import NO_SPEECH, Features, Recipe
+from kowairo.voices.embeddings import decoys_of, embed, windows_of
+from kowairo.voices.gmm.protocols import Recipe
+from kowairo.voices.speech import NO_SPEECH, Embedded, Features
 
 _SECONDS_BETWEEN_WRITES = 1.0
 _MOST_WAITING = 32  # pieces to encode
@@ -39,8 +41,8 @@ class _Draft:
 class _Writer:
     """Encodes and writes pieces in batches."""
 
-    def __init__(self, store: Store, encoder: Encoder | None) -> None:
-        self._store, self.encoder, self._written = store, encoder, time.monotonic()
+    def __init__(self, run: Run, encoder: Encoder | None) -> None:
+        self._run, self.encoder, self._written = run, encoder, time.monotonic()
         self._waiting, self._decoyed = list[tuple[Staged, list[Array]]](), set[str]()
 
     def add(self, piece: Staged, windows: list[Array]) -> None:
@@ -54,16 +56,16 @@ class _Writer:
         spoken = {i: windows for i, (_, windows) in enumerate(self._waiting) if windows}
         if self.encoder:
             for i, own in zip(spoken, embed(self.encoder, list(spoken.values())), strict=True):
-                first = pieces[i].clip.speaker not in self._decoyed
-                self._decoyed.add(pieces[i].clip.speaker)
+                first = pieces[i].clip.name not in self._decoyed
+                self._decoyed.add(pieces[i].clip.name)
                 decoys = decoys_of(self.encoder, spoken[i][0]) if first else own[:0]
                 pieces[i] = pieces[i]._replace(embedded=Embedded(own, decoys))
-        self._store.stage_pieces(pieces)
+        self._run.stage(pieces)
         self._waiting, self._written = [], time.monotonic()
 
 
 def stage_clips(
-    store: Store,
+    run: Run,
     recipe: Recipe,
     encoder: Encoder | None,
     utterances: Sequence[Utterance],
@@ -73,39 +75,36 @@ def stage_clips(
     """Each speaker's new clips. Those that an interrupted run has staged are not heard again."""
     clips: dict[int, Clip] = {}
     unheard: dict[int, Clip] = {}
-    first_key = secrets.randbits(62)  # no other writer's will be near it
-    with store.reading():
+    with run.store.reading():
         for i, utterance in enumerate(utterances):
-            assert utterance.speaker is not None
-            origin = _origin(utterance)
-            known = store.clips_from(origin) if origin else []
-            if usable := [c for c in known if c.enrolled or c.speaker == utterance.speaker]:
-                clips[i] = usable[0]
+            name, origin = str(utterance.speaker), _origin(utterance)
+            if known := run.known(origin, name):
+                clips[i] = known
             else:
                 unheard[i] = Clip(
-                    first_key + i, utterance.speaker, False, utterance.label, origin, None
+                    run.id + i, name, run.id, utterance.label, _place(utterance), origin, None
                 )
 
     indices = list(unheard)
     drafts = {n: _Draft(clip) for n, clip in enumerate(unheard.values())}
-    writer, fresh = _Writer(store, encoder), [utterances[i] for i in indices]
+    writer, fresh = _Writer(run, encoder), [utterances[i] for i in indices]
     for n, clip in _hear(writer, recipe, fresh, drafts, report, progress):
         clips[indices[n]] = clip
 
     new: dict[str, list[Clip]] = {str(utterance.speaker): [] for utterance in utterances}
     first: dict[bytes, Clip] = {}
     again: Counter[str] = Counter()
-    with store.reading():
+    with run.store.reading():
         for i, clip in sorted(clips.items()):
             assert clip.hash is not None
-            if twin := first.get(clip.hash) or store.clip_with(clip.hash):
-                if (twin.label, twin.speaker) == (utterances[i].label, utterances[i].speaker):
-                    again[twin.speaker] += 1
+            if twin := first.get(clip.hash) or run.store.clip_with(clip.hash):
+                if (twin.label, twin.name) == (utterances[i].label, utterances[i].speaker):
+                    again[twin.name] += 1
                 else:
                     report.notes.append(_duplicate(utterances[i], twin))
             else:
                 first[clip.hash] = clip
-                new[clip.speaker].append(clip)
+                new[clip.name].append(clip)
     if again:
         names = ", ".join(list(again)[:5]) + ", ..." * (len(again) > 5)
         report.notes.append(
@@ -159,6 +158,13 @@ def _origin(utterance: Utterance) -> bytes | None:
     return hashlib.sha256(repr((*marks, *span)).encode()).digest()
 
 
+def _place(utterance: Utterance) -> str | None:
+    if not isinstance(utterance.recording, Path):
+        return None
+    span = {name: getattr(utterance, name) for name in ("start", "end", "channel")}
+    return json.dumps({"recording": str(utterance.recording.absolute())} | span)
+
+
 def _examine(
     recipe: Recipe, encoded: bool, samples: Array
 ) -> tuple[Features | None, list[Array], bytes, float]:
@@ -170,11 +176,9 @@ def _examine(
 
 
 def _duplicate(utterance: Utterance, twin: Clip) -> str:
-    if twin.speaker != utterance.speaker:
+    if twin.name != utterance.speaker:
         return (
             f"{utterance.label}, given for {utterance.speaker}, is the same audio as {twin.label}, "
-            f"of {twin.speaker}. It counts once, for {twin.speaker}."
+            f"of {twin.name}. It counts once, for {twin.name}."
         )
-    return (
-        f"{utterance.label} is the same audio as {twin.label}, of {twin.speaker}. It counts once."
-    )
+    return f"{utterance.label} is the same audio as {twin.label}, of {twin.name}. It counts once."

@@ -1,23 +1,23 @@
-"""Clips, voices and settings as rows of a library's database. All the SQL is here."""
+"""Speakers, clips, models and settings as rows of a library's database."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
 from difflib import get_close_matches
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from kowairo.errors import LibraryError
-from kowairo.library.database import ConflictError, Database, damaged, from_blob, to_blob
+from kowairo.library.blobs import damaged, from_blob, to_blob
+from kowairo.library.database import ConflictError, Database
 from kowairo.runtime.arrays import Array
-from kowairo.voices.embeddings import Embedded
-from kowairo.voices.gmm.protocols import Features
+from kowairo.voices.speech import Embedded, EnrolmentData, Features
 
-ENCODED = -1  # the band that a voice's embeddings are filed under
 _SETTINGS: dict[str, dict[str, Any]] = {  # what each must have
     "recipe": {"name": str},
     "encoder": {"path": str, "sha256": str, "conventions": str, "rate": int, "n_filters": int},
-    "calibration": {"limits": list, "claim_limits": list},
+    "calibration": {"weights": list, "limits": list, "claim_limits": list, "seconds": list},
+    "old calibration": {},
     "refinement": {"band": int},
     "erasing": {},
 }
@@ -25,51 +25,22 @@ _SETTINGS: dict[str, dict[str, Any]] = {  # what each must have
 
 class Clip(NamedTuple):
     id: int
-    speaker: str
-    enrolled: bool
+    name: str  # its speaker's, or the one that it was given for
+    run: int | None  # that has staged it; None once it is enrolled
     label: str  # for messages
+    place: str | None  # JSON: where its audio was read
     origin: bytes | None  # a digest of its file's path, size and time, which saves decoding again
     hash: bytes | None  # of its samples; None until all of them have been heard
 
 
-@dataclass(frozen=True)
-class Voice:
+class Voice(NamedTuple):
     """A speaker, all but the models."""
 
-    speaker: str
+    id: int
+    name: str
     clips: int
     frames: int
-    expected: list[float | None]  # by band, the ratio of held-out speech; None if it has no model
-
-    @property
-    def band(self) -> int:
-        """The widest that it has a model in."""
-        return self.expected.count(None)
-
-    @property
-    def is_whole(self) -> bool:
-        match self:
-            case Voice(str(), int(), int(frames), [*_, float()] as expected) if frames > 0:
-                return len(expected) in (1, 3) and all(
-                    isinstance(ratio, float) for ratio in expected[self.band :]
-                )
-        return False
-
-
-class Staged(NamedTuple):
-    clip: Clip
-    position: int
-    features: Features | None
-    embedded: Embedded | None = None
-
-
-class Change(NamedTuple):
-    """A staged voice, and the clips that it was trained on."""
-
-    voice: int
-    speaker: str
-    old: list[int]
-    new: list[int]
+    band: int  # the widest that it has a model in
 
 
 class Store(Database):
@@ -77,7 +48,7 @@ class Store(Database):
 
     def setting(self, name: str) -> Any:
         with self.reading():
-            rows = self._select("SELECT value FROM settings WHERE name = ?", name)
+            rows = self.select("SELECT value FROM settings WHERE name = ?", name)
             value = json.loads(str(rows[0][0])) if rows else None
             if value is not None and not (
                 isinstance(value, dict)
@@ -92,7 +63,7 @@ class Store(Database):
 
     def arrays(self) -> dict[str, Array]:
         with self.reading():
-            return {name: from_blob(blob) for name, blob in self._select("SELECT * FROM arrays")}
+            return {name: from_blob(blob) for name, blob in self.select("SELECT * FROM arrays")}
 
     def put_encoder(self, encoder: dict[str, Any]) -> None:
         """Its place may change. Its model may too while nobody is enrolled."""
@@ -103,7 +74,7 @@ class Store(Database):
                     raise ConflictError(
                         f"{self}: another process has enrolled with no such encoder"
                     )
-                sql.execute("DELETE FROM clips")
+                sql.execute("DELETE FROM runs")
             self.put_setting("encoder", encoder)
 
     def create(self, recipe: dict[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -116,189 +87,166 @@ class Store(Database):
 
     # Clips
 
-    def clips_from(self, origin: bytes) -> list[Clip]:
-        return self._clips("origin = ? AND hash NOT NULL ORDER BY enrolled DESC", origin)
+    def clips(self, condition: str = "speaker NOT NULL", *values: object) -> list[Clip]:
+        """In the order of their hashes, so that the order of enrolling does not matter."""
+        query = f"""
+            SELECT clips.id, coalesce(speakers.name, clips.name), run, label, place, origin, hash
+            FROM clips LEFT JOIN speakers ON speakers.id = speaker WHERE {condition} ORDER BY hash
+        """
+        return [Clip(*row) for row in self.select(query, *values)]
 
-    def clip_with(self, digest: bytes) -> Clip | None:
-        return next(iter(self._clips("hash = ? AND enrolled", digest)), None)
+    def clip_with(self, digest: bytes | None) -> Clip | None:
+        return next(iter(self.clips("hash = ? AND speaker NOT NULL", digest)), None)
 
-    def clips_of(self, speaker: str) -> list[Clip]:
-        return self._clips("speaker = ? AND enrolled ORDER BY hash", speaker)
+    def clips_of(self, name: str) -> list[Clip]:
+        return self.clips("speakers.name = ?", name)
 
-    def shapes(self, clips: Iterable[Clip]) -> list[tuple[int, int]]:
+    def _shapes(self, clips: Iterable[Clip]) -> list[tuple[int, int]]:
         """The frames and the band of each piece of the clips."""
         query = "SELECT frames, band FROM pieces WHERE clip = ? ORDER BY position"
-        with self.reading() as sql:
-            shapes = [row for clip in clips for row in sql.execute(query, (clip.id,))]
-            if not all(frames in range(1, 10_000) and band in range(3) for frames, band in shapes):
+        with self.reading():
+            shapes = [row for clip in clips for row in self.select(query, clip.id)]
+            if not all(frames in range(1, 10_000) and band in range(99) for frames, band in shapes):
                 raise damaged("a clip")
             return shapes
 
-    def features(self, clip: Clip) -> Iterator[Features]:
+    def enrolment_data(self, clips: Sequence[Clip]) -> EnrolmentData:
+        query = "SELECT windows, decoys FROM embeddings WHERE clip = ? ORDER BY position"
+        with self.reading():
+            rows = (row for clip in clips for row in self.select(query, clip.id))
+            return EnrolmentData(
+                lambda: ((clip.id, piece) for clip in clips for piece in self._features(clip)),
+                self._shapes(clips),
+                [Embedded(*map(from_blob, row)) for row in rows],
+            )
+
+    def _features(self, clip: Clip) -> Iterator[Features]:
         """A piece at a time, with no lock held in between."""
-        query = "SELECT features, frames, band FROM pieces WHERE clip = ? AND position = ?"
-        for position in range(len(self.shapes([clip])) or 1):
-            with self.reading() as sql:
-                row = sql.execute(query, (clip.id, position)).fetchone()
-                if row is None:
+        query = "SELECT features, speech, band, frames FROM pieces WHERE clip = ? AND position = ?"
+        for position in range(len(self._shapes([clip])) or 1):
+            with self.reading():
+                if not (rows := self.select(query, clip.id, position)):
                     raise ConflictError(f"{self}: {clip.label} was removed meanwhile")
-                piece = Features(from_blob(row[0]), *row[1:])
-                if not piece.is_whole:
+                values, speech, band, frames = rows[0]
+                piece = Features(from_blob(values), from_blob(speech), band)
+                if piece.values.shape[:-1] != piece.speech.shape or piece.frames != frames:
                     raise damaged("a clip")
             yield piece
 
-    def embeddings(self, clips: Iterable[Clip]) -> list[Embedded]:
-        query = "SELECT windows, decoys FROM embeddings WHERE clip = ? ORDER BY position"
+    # Speakers
+
+    def voices(self, condition: str = "1", *values: object) -> list[Voice]:
         with self.reading():
-            rows = (row for clip in clips for row in self._select(query, clip.id))
-            return [Embedded(*map(from_blob, row)) for row in rows]
-
-    def stage_pieces(self, pieces: Iterable[Staged]) -> None:
-        """Add pieces at their positions, and bring their clips up to date."""
-        with self.writing() as sql:
-            for clip, position, piece, embedded in pieces:
-                if position == 0:
-                    sql.execute("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?)", clip)
-                elif clip.hash is not None:
-                    sql.execute("UPDATE clips SET hash = ? WHERE id = ?", (clip.hash, clip.id))
-                if piece is not None:
-                    row = clip.id, position, piece.frames, piece.band, to_blob(piece.values)
-                    sql.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?)", row)
-                if embedded is not None:
-                    blobs = clip.id, position, *map(to_blob, embedded)
-                    sql.execute("INSERT INTO embeddings VALUES (?, ?, ?, ?)", blobs)
-
-    # Voices
-
-    def voices(self) -> list[Voice]:
-        query = (
-            "SELECT speaker, clips, frames, expected FROM voices WHERE enrolled ORDER BY speaker"
-        )
-        with self.reading():
-            voices = [Voice(s, c, n, json.loads(str(e))) for s, c, n, e in self._select(query)]
-            if not all(voice.is_whole for voice in voices):
+            rows = self.select(f"SELECT * FROM speakers WHERE {condition} ORDER BY name", *values)
+            for row in rows:
+                match row:
+                    case int(), str(), int(), int(frames), int(band) if frames > 0 <= band:
+                        continue
                 raise damaged("a speaker")
-            return voices
+            return [Voice(*row) for row in rows]
 
-    def sketches(self) -> dict[str, bytes]:
-        return dict(self._select("SELECT speaker, CAST(sketch AS BLOB) FROM voices WHERE enrolled"))
+    def voice(self, name: str) -> Voice:
+        if found := self.voices("name = ?", name):
+            return found[0]
+        close = get_close_matches(name, [voice.name for voice in self.voices()], n=1)
+        hint = f". Did you mean {close[0]}?" if close else ""
+        raise LibraryError(f"{self}: there is no speaker named {name}{hint}")
 
-    def models(
-        self, speakers: Iterable[str], band: int, *, staged: bool = False, refined: bool = False
-    ) -> list[Array]:
-        """`staged` and `refined` ones, where they are asked for and there are any."""
-        query = """
-            SELECT model FROM voices JOIN models ON voice = id
-            WHERE speaker = ? AND band = ? AND (enrolled OR ?) AND refined <= ?
-            ORDER BY enrolled, refined DESC LIMIT 1
-        """
-        with self.reading() as sql:
-            rows = [
-                sql.execute(query, (name, band, staged, refined)).fetchone() for name in speakers
-            ]
-            if None in rows:
-                raise ConflictError(f"{self}: a speaker was removed or renamed meanwhile")
-            return [from_blob(blob) for (blob,) in rows]
+    def models(self, speakers: Iterable[int], kind: str) -> list[Array]:
+        query = "SELECT model FROM models WHERE speaker = ? AND kind = ?"
+        with self.reading():
+            rows = [self.select(query, speaker, kind) for speaker in speakers]
+            if not all(rows):
+                raise ConflictError(f"{self}: a speaker was removed meanwhile, or is damaged")
+            return [from_blob(blob) for ((blob,),) in rows]
 
-    def stage_voice(self, voice: Voice, sketch: bytes, models: Mapping[int, Array]) -> int:
+    def every_model(self, kind: str) -> dict[int, Array]:
+        query = "SELECT id, model FROM speakers CROSS JOIN models ON speaker = id AND kind = ?"
+        with self.reading():
+            return {speaker: from_blob(blob) for speaker, blob in self.select(query, kind)}
+
+    def replace_models(self, kind: str, models: Mapping[int, Array]) -> None:
+        """These speakers have one of this kind, and no others do."""
         with self.writing() as sql:
-            sql.execute("DELETE FROM voices WHERE speaker = ? AND NOT enrolled", (voice.speaker,))
-            row = voice.speaker, voice.clips, voice.frames, json.dumps(voice.expected), sketch
-            key = sql.execute("INSERT INTO voices VALUES (NULL, ?, 0, ?, ?, ?, ?)", row).lastrowid
-            rows = [(key, band, to_blob(model)) for band, model in models.items()]
-            sql.executemany("INSERT INTO models VALUES (?, ?, 0, ?)", rows)
-        assert key is not None
-        return key
+            sql.execute("DELETE FROM models WHERE kind = ?", (kind,))
+            query = "INSERT INTO models SELECT id, ?, ? FROM speakers WHERE id = ?"
+            sql.executemany(query, ((kind, to_blob(m), speaker) for speaker, m in models.items()))
 
-    def publish(self, changes: Sequence[Change], speakers: Iterable[str]) -> None:
-        """Make staged voices visible, all at once, and drop what else is staged for `speakers`."""
+    def put_voice(
+        self, name: str, clips: Sequence[Clip], frames: int, band: int, models: Mapping[str, Array]
+    ) -> None:
+        """Enrol the clips under this name, with the models that were trained on them."""
         with self.writing() as sql:
-            for voice, speaker, old, new in changes:
-                intact = {clip.id for clip in self.clips_of(speaker)} == set(old)
-                sql.execute("DELETE FROM voices WHERE speaker = ? AND enrolled", (speaker,))
-                for table, keys in ("voices", [voice]), ("clips", new):
-                    query = f"UPDATE {table} SET enrolled = 1 WHERE id = ?"
-                    intact &= sql.executemany(query, zip(keys)).rowcount == len(keys)
-                if not intact:
-                    raise ConflictError(f"{self}: another process is changing {speaker}")
-            sql.executemany("DELETE FROM clips WHERE speaker = ? AND NOT enrolled", zip(speakers))
-            if changes:
-                self._drop_refinement(sql)
+            self.drop_refinement()
+            sql.execute("INSERT OR IGNORE INTO speakers VALUES (NULL, ?, 0, 1, 0)", (name,))
+            key = self.voice(name).id
+            query = "UPDATE speakers SET clips = ?, frames = ?, band = ? WHERE id = ?"
+            sql.execute(query, (len(clips), frames, band, key))
+            query = "UPDATE clips SET speaker = ?, run = NULL, name = NULL WHERE id = ?"
+            if sql.executemany(query, ((key, clip.id) for clip in clips)).rowcount < len(clips):
+                raise ConflictError(f"{self}: a clip of {name} was removed meanwhile")
+            sql.execute("DELETE FROM models WHERE speaker = ? AND kind LIKE 'gmm/%'", (key,))
+            rows = ((key, kind, to_blob(model)) for kind, model in models.items())
+            sql.executemany("REPLACE INTO models VALUES (?, ?, ?)", rows)
 
-    def refine(self, voices: Sequence[Voice], band: int, models: Sequence[Array]) -> None:
-        """Put these refined models, or none, in the place of any others."""
+    def drop_refinement(self) -> None:
+        """Refined models were trained against each other, so any change outdates them all."""
         with self.writing() as sql:
-            if self.voices() != voices:
-                raise ConflictError(f"{self}: it was changed meanwhile. Refine it again.")
-            self._drop_refinement(sql)
-            query = (
-                "INSERT INTO models SELECT id, ?, 1, ? FROM voices WHERE speaker = ? AND enrolled"
-            )
-            for voice, model in zip(voices, models, strict=False):
-                sql.execute(query, (band, to_blob(model), voice.speaker))
-            if models:
-                self.put_setting("refinement", {"band": band})
+            if sql.execute("DELETE FROM settings WHERE name = 'refinement'").rowcount:
+                sql.execute("DELETE FROM models WHERE kind LIKE 'mce/%'")
 
-    def remove(self, speakers: Iterable[str]) -> None:
-        """If it is interrupted after the speakers have gone, the next call finishes the erasing."""
-        self._erase()
-        with self.writing() as sql:
-            for speaker in speakers:
-                if not sql.execute("DELETE FROM clips WHERE speaker = ?", (speaker,)).rowcount:
-                    raise self.missing(speaker)
-                for table in "voices", "adaptations":
-                    sql.execute(f"DELETE FROM {table} WHERE speaker = ?", (speaker,))
-            self._drop_refinement(sql)
-            self.put_setting("erasing", {})
-        self._erase()
+    def remove(self, names: Iterable[str], *, unfinished: bool = False) -> None:
+        """With what is staged for them, or for anybody if `unfinished`."""
+        with self.erasing() as sql:
+            for name in names:
+                staged = sql.execute("DELETE FROM clips WHERE name = ?", (name,)).rowcount
+                if not staged or self.clips_of(name):
+                    sql.execute("DELETE FROM speakers WHERE id = ?", (self.voice(name).id,))
+                    self.drop_refinement()
+            if unfinished:
+                sql.execute("DELETE FROM runs")
 
     def rename(self, old: str, new: str) -> None:
         with self.writing() as sql:
-            if not self.clips_of(old):
-                raise self.missing(old)
-            if old == new:
-                return
-            if self.clips_of(new):
+            voice = self.voice(old)
+            if old != new and self.clips_of(new):
                 raise LibraryError(f"{self}: there is a speaker named {new} already")
-            for table in "clips", "voices", "adaptations":
-                sql.execute(f"DELETE FROM {table} WHERE speaker = ?", (new,))
-                sql.execute(f"UPDATE {table} SET speaker = ? WHERE speaker = ?", (new, old))
+            sql.execute("UPDATE speakers SET name = ? WHERE id = ?", (new, voice.id))
+            sql.execute("UPDATE clips SET name = ? WHERE name = ?", (new, old))
 
-    # What a recogniser has learned of each speaker: statistics that add up
-
-    def adaptation(self, speaker: str, model: str) -> Array | None:
-        query = "SELECT statistics FROM adaptations WHERE speaker = ? AND model = ?"
-        with self.reading() as sql:
-            row = sql.execute(query, (speaker, model)).fetchone() if self.format() > 1 else None
-            return row and from_blob(row[0])
-
-    def add_adaptation(self, speaker: str, model: str, statistics: Array) -> None:
-        """Nothing is kept of a speaker who has been removed meanwhile."""
+    @contextmanager
+    def erasing(self) -> Iterator[Connection]:
+        """`writing`, after which the file is written anew. If that is cut short, later."""
+        self._erase()
         with self.writing() as sql:
-            if self.clips_of(speaker):
-                old = self.adaptation(speaker, model)
-                total = to_blob(statistics if old is None else old + statistics)
-                sql.execute("REPLACE INTO adaptations VALUES (?, ?, ?)", (speaker, model, total))
-
-    def missing(self, speaker: str) -> LibraryError:
-        close = get_close_matches(speaker, [voice.speaker for voice in self.voices()], n=1)
-        hint = f". Did you mean {close[0]}?" if close else ""
-        return LibraryError(f"{self}: there is no speaker named {speaker}{hint}")
+            yield sql
+            self.put_setting("erasing", {})
+        self._erase()
 
     def _erase(self) -> None:
         if self.setting("erasing") is not None:
             self.compact()
             self.put_setting("erasing", None)
 
-    def _drop_refinement(self, sql: Connection) -> None:
-        """Refined models were trained against each other, so any change outdates them all."""
-        if sql.execute("DELETE FROM settings WHERE name = 'refinement'").rowcount:
-            sql.execute("DELETE FROM models WHERE refined")
+    # What a recogniser has learned of each speaker: statistics that add up
 
-    def _clips(self, condition: str, value: object) -> list[Clip]:
-        return [Clip(*row) for row in self._select(f"SELECT * FROM clips WHERE {condition}", value)]
+    def adaptation(self, name: str, model: str) -> Array | None:
+        query = """
+            SELECT statistics FROM adaptations JOIN speakers ON id = speaker
+            WHERE name = ? AND model = ?
+        """
+        with self.reading():
+            return next((from_blob(blob) for (blob,) in self.select(query, name, model)), None)
 
-    def _select(self, query: str, *values: object) -> list[Any]:
+    def add_adaptation(self, name: str, model: str, statistics: Array) -> None:
+        """Nothing is kept of a speaker who has been removed meanwhile."""
+        with self.writing() as sql:
+            old = self.adaptation(name, model)
+            total = to_blob(statistics if old is None else old + statistics)
+            query = "REPLACE INTO adaptations SELECT id, ?, ? FROM speakers WHERE name = ?"
+            sql.execute(query, (model, total, name))
+
+    def select(self, query: str, *values: object) -> list[Any]:
         """All the rows at once: a cursor that an error left half read would keep its lock."""
         with self.reading() as sql:
             return sql.execute(query, values).fetchall()

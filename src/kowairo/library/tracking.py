@@ -11,21 +11,22 @@ import numpy as np
 from kowairo.corpus import Piece, Source, Utterance, read_source, stream
 from kowairo.corpus.mapping import reported
 from kowairo.corpus.phrases import phrases
-from kowairo.diarization.clustering import MAX_SPEAKERS, cluster
-from kowairo.diarization.online import Follower
-from kowairo.diarization.representation import BLOCK_RATE, RATE, Blocks, Ear
-from kowairo.diarization.turns import Turn, runs
+from kowairo.diarization.offline import Diarizer
+from kowairo.diarization.settings import MAX_SPEAKERS
+from kowairo.diarization.turns import Span, Turn
 from kowairo.errors import UsageError
+from kowairo.features.vad import RATE
+from kowairo.library.identifier import Identifier
+from kowairo.library.live import LiveTracker
 from kowairo.library.naming import AMPLE_SECONDS, Namer, fresh_labels
-from kowairo.library.speaker_library import SpeakerLibrary
+from kowairo.library.speaker_library import SpeakerLibrary, identifier_of
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.spool import Spool
 from kowairo.runtime.threads import serial_blas
-from kowairo.voices.scoring.decision import STRANGERS, Judge
+from kowairo.voices.scoring.decision import STRANGERS
 
-_STRETCH_BLOCKS = 8 * 60 * BLOCK_RATE
 _CLIP_SECONDS = 6
 _APART = 1e6  # seconds
 
@@ -59,20 +60,22 @@ def track(
     utterances = read_source(source, sample_rate=sample_rate)
     if speakers is not None and not 1 <= speakers <= MAX_SPEAKERS:
         raise UsageError(f"The speakers must number 1 to {MAX_SPEAKERS}, not {speakers}.")
-    judge = library.judge(strangers) if library else None
-    chosen = Encoder.of(encoder) or (judge.scorer.encoder if judge else None)
+    identifier = identifier_of(library, strangers) if library else None
+    chosen = Encoder.of(encoder) or (identifier.encoder if identifier else None)
     if utterances and utterances[0].is_live:
         if speakers:
             raise UsageError("A live stream's speakers are found as they come. Give no number.")
-        return _followed(utterances[0], Follower(judge, chosen))
-    labels = defaultdict[object, Iterator[str]](lambda: fresh_labels(judge))
-    found = tracks(utterances, judge, chosen, speakers, lambda u: labels[u.recording], progress)
+        return _followed(utterances[0], LiveTracker(identifier, chosen))
+    labels = defaultdict[object, Iterator[str]](lambda: fresh_labels(identifier))
+    found = tracks(
+        utterances, identifier, chosen, speakers, lambda u: labels[u.recording], progress
+    )
     return (turn for _, turns in found for turn in turns)
 
 
 def tracks(
     utterances: Sequence[Utterance],
-    judge: Judge | None,
+    identifier: Identifier | None,
     encoder: Encoder | None,
     count: int | None,
     labels: Callable[[Utterance], Iterator[str]],
@@ -85,7 +88,7 @@ def tracks(
         for piece, _ in reported(pieces, len(utterances), progress, "Tracking"):
             utterance = utterances[piece.index]
             if piece.index not in begun:
-                begun[piece.index] = _Recording(utterance.id, piece.start, judge, encoder)
+                begun[piece.index] = _Recording(utterance.id, piece.start, identifier, encoder)
             with serial_blas():
                 begun[piece.index].add(piece)
                 turns = begun[piece.index].turns(count, labels(utterance)) if piece.last else []
@@ -112,9 +115,9 @@ def tracks_together(utterances: Sequence[Utterance], progress: Progress) -> dict
     return turns
 
 
-def _followed(utterance: Utterance, follower: Follower) -> Iterator[Turn]:
+def _followed(utterance: Utterance, tracker: LiveTracker) -> Iterator[Turn]:
     for piece in phrases([utterance], RATE):
-        for heard in follower.hear(piece.samples, piece.start):
+        for heard in tracker.turns(piece.samples, piece.start):
             yield Turn(utterance.id, heard.start, heard.end, heard.speaker, heard.score)
         if piece.error:
             yield Turn(utterance.id, error=piece.error)
@@ -124,54 +127,37 @@ class _Recording(ExitStack):
     """What has been heard of one. Its blocks, and any audio to name them by, wait on disk."""
 
     def __init__(
-        self, name: str, start: float, judge: Judge | None, encoder: Encoder | None
+        self, name: str, start: float, identifier: Identifier | None, encoder: Encoder | None
     ) -> None:
         super().__init__()
-        self._id, self._judge, self._ear = name, judge, Ear(encoder)
-        self._stretches = self.enter_context(Spool[Blocks]())
-        self._audio = self.enter_context(Spool[Array]())
-        self._waiting, self._spans, self._starts = list[Blocks](), list[Array](), list[float]()
-        self._start = self._end = start
+        self._id, self._identifier = name, identifier
+        self._diarizer = Diarizer(self.enter_context(Spool()), start, encoder)
+        self._audio, self._starts = self.enter_context(Spool[Array]()), list[float]()
 
     def add(self, piece: Piece) -> None:
-        self._end = max(self._end, piece.start + len(piece.samples) / RATE)
-        if blocks := self._ear.blocks(piece.samples, piece.start):
-            self._waiting.append(blocks)
-            self._spans.append(blocks.spans)
+        if self._diarizer.add(piece.samples, piece.start) and self._identifier:
+            self._audio.add(piece.samples)
             self._starts.append(piece.start)
-            if self._judge:
-                self._audio.add(piece.samples)
-        if sum(map(len, self._waiting)) > _STRETCH_BLOCKS:
-            self._flush()
 
     def turns(self, count: int | None, unused: Iterator[str]) -> list[Turn]:
-        if not self._spans:
-            return []
-        self._flush()
-        spans, labels = np.concatenate(self._spans), np.concatenate(cluster(self._stretches, count))
-        namer, voices = Namer(self._judge, unused), list(dict.fromkeys(labels.tolist()))
-        if self._judge:
-            self._listen(namer, runs(spans, labels, self._start, self._end))
-        verdicts = {voice: namer.name(voice) for voice in voices}
+        self._diarizer.cluster(count)
+        namer, spans = Namer(self._identifier, unused), self._diarizer.turns()
+        if self._identifier:
+            self._listen(namer, spans)
+        verdicts = {voice: namer.name(voice) for voice in dict.fromkeys(s.speaker for s in spans)}
         # Voices of one name are one speaker. If their number is given, only the surest has it.
-        surest, speakers = dict[str, int](), {}
-        for voice in sorted(voices, key=lambda voice: -(verdicts[voice][1] or 0)):
+        surest = dict[str, int]()
+        for voice in sorted(verdicts, key=lambda voice: -(verdicts[voice][1] or 0)):
             if (name := verdicts[voice][0]) and surest.setdefault(name, voice) != voice:
                 verdicts[voice] = None, None
-                labels[labels == voice] = voice if count else surest[name]
-        for voice in dict.fromkeys(labels.tolist()):
-            speakers[voice] = verdicts[voice][0] or namer.label(voice), verdicts[voice][1]
+                if not count:
+                    self._diarizer.join(surest[name], voice)
         return [
-            Turn(self._id, start, end, *speakers[voice])
-            for start, end, voice in runs(spans, labels, self._start, self._end)
+            Turn(self._id, start, end, verdicts[voice][0] or namer.label(voice), verdicts[voice][1])
+            for start, end, voice in self._diarizer.turns()
         ]
 
-    def _flush(self) -> None:
-        if self._waiting:
-            self._stretches.add(Blocks.joined(self._waiting))
-            self._waiting = []
-
-    def _listen(self, namer: Namer, turns: list[tuple[float, float, int]]) -> None:
+    def _listen(self, namer: Namer, turns: list[Span]) -> None:
         """Clips from all through each voice's turns."""
         clips = defaultdict[int, list[list[float]]](list)
         for start, end, voice in turns:

@@ -31,7 +31,7 @@ def _upper(size: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class UBM:
-    """A background mixture, and the offsets that a channel may add to every row of a sequence.
+    """A universal background model, and the offsets that a channel may add to a sequence's rows.
 
     `offsets` is the (k, k) prior covariance of an offset in the first k columns, scaled so that
     its inverse weighs against the precision of one row.
@@ -214,7 +214,7 @@ class Expansion:
         """(C, k): what the background takes each sequence's offset to be."""
         return (self.freedoms @ self.slopes[:, :, None])[:, :, 0]
 
-    def ratios(self, bank: Bank) -> Array:
+    def llrs(self, bank: Bank) -> Array:
         """(C, S): the mean log-likelihood ratio of each model to the background.
 
         Each model, and the background, is first given the offset that suits it best. That gains

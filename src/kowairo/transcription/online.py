@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 import soxr
 
-from kowairo.diarization.online import Follower
-from kowairo.diarization.representation import RATE
-from kowairo.features.speech import detect_speech
+from kowairo.features.vad import RATE, detect_speech
+from kowairo.library.identifier import Identifier
+from kowairo.library.live import LiveTracker
 from kowairo.recognisers.sphinx import Recogniser
 from kowairo.runtime.arrays import Array
 from kowairo.transcription.segments import Segment
-from kowairo.voices.scoring.decision import Judge
 
 if TYPE_CHECKING:
     from kowairo.transcription.online_adaptation import OnlineAdapter
@@ -24,10 +23,17 @@ class OnlineTranscriber:
     """
 
     def __init__(
-        self, recogniser: Recogniser | None, adapter: "OnlineAdapter | None", judge: Judge | None
+        self,
+        recogniser: Recogniser | None,
+        adapter: "OnlineAdapter | None",
+        identifier: Identifier | None,
     ) -> None:
-        self._recogniser, self._adapter, self._has_names = recogniser, adapter, judge is not None
-        self._follower = Follower(judge, judge.scorer.encoder if judge else None)
+        self._recogniser, self._adapter, self._has_names = (
+            recogniser,
+            adapter,
+            identifier is not None,
+        )
+        self._tracker = LiveTracker(identifier, identifier.encoder if identifier else None)
 
     def hear(self, samples: Array, start: float, speaker: str | None = None) -> list[Segment]:
         """A phrase at `RATE`. A `speaker` from the source holds, unless there is a library."""
@@ -35,11 +41,11 @@ class OnlineTranscriber:
             return []
         if speaker is not None and not self._has_names:
             return [self._segment(samples, start, speaker, speaker, named=False)]
-        follow = self._follower.shares if self._recogniser else self._follower.hear
+        follow = self._tracker.shares if self._recogniser else self._tracker.turns
         turns = follow(samples, start)
         if self._adapter:
-            for voice in self._follower.joined:
-                self._adapter.join(self._follower.current(voice), voice)
+            for voice in self._tracker.diarizer.joined:
+                self._adapter.join(self._tracker.diarizer.current(voice), voice)
         return [
             self._segment(
                 samples[round((heard.start - start) * RATE) : round((heard.end - start) * RATE)],

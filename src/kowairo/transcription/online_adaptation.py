@@ -20,7 +20,7 @@ from kowairo.adaptation.graph import graph_of
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.sphinx import SphinxModel
-from kowairo.library import SpeakerLibrary
+from kowairo.library.store import Store
 from kowairo.recognisers.sphinx import Recogniser, Word
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.threads import serial_blas
@@ -51,9 +51,7 @@ class _SpeakerState:
 class OnlineAdapter(ExitStack):
     """Speakers are any keys. One with a name in the `library` starts from what is kept there."""
 
-    def __init__(
-        self, recogniser: Recogniser, classes: int | str, library: SpeakerLibrary | None
-    ) -> None:
+    def __init__(self, recogniser: Recogniser, classes: int | str, library: Store | None) -> None:
         super().__init__()
         self._plain, self._method, self._library = recogniser, Method(classes), library
         self._stored = SphinxModel(recogniser.model)

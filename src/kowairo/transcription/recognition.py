@@ -9,12 +9,12 @@ import numpy as np
 from kowairo.corpus import Piece, Utterance
 from kowairo.corpus.mapping import reported
 from kowairo.corpus.phrases import phrases
-from kowairo.features.speech import detect_speech
+from kowairo.features.vad import detect_speech
 from kowairo.recognisers.sphinx import Recogniser
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import spread
 from kowairo.transcription.segments import Segment
-from kowairo.voices.gmm.protocols import NO_SPEECH
+from kowairo.voices.speech import NO_SPEECH
 
 Decoded: TypeAlias = tuple[Piece, list[Segment]]
 

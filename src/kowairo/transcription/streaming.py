@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from kowairo.corpus.decoding import chunk_of
 from kowairo.corpus.phrases import Feed
-from kowairo.diarization.representation import RATE
+from kowairo.corpus.utterance import as_channels
 from kowairo.errors import UsageError
-from kowairo.features.phrases import Phrase
-from kowairo.library import SpeakerLibrary
+from kowairo.features.endpointing import Phrase
+from kowairo.features.vad import RATE
+from kowairo.library.speaker_library import SpeakerLibrary, identifier_of
 from kowairo.recognisers.sphinx import File, Recogniser
 from kowairo.runtime.arrays import Array
 from kowairo.transcription.online import OnlineTranscriber
@@ -19,10 +21,8 @@ from kowairo.transcription.segments import Segment
 from kowairo.transcription.transcribing import adapter_for
 from kowairo.voices.scoring.decision import STRANGERS
 
-_MAX_CHANNELS = 64
 
-
-class Stream(ExitStack):
+class Stream:
     """Give it chunks with `feed`, and then call `finish`. Their sizes do not change the result.
 
     With `text=False` it only follows the speakers. The other options are those of `transcribe`.
@@ -43,26 +43,32 @@ class Stream(ExitStack):
         lm: File = None,
         dictionary: File = None,
     ) -> None:
-        super().__init__()
         self._rate = chunk_of(np.empty((1, 0)), int(sample_rate), None).rate
         self._feed: Feed | None = Feed(self._rate, RATE)
         recogniser = Recogniser.of(model, grammar, lm, dictionary) if text else None
         if recogniser:
             recogniser.load()
-        judge = library.judge(strangers) if library else None
-        adapter = self.enter_context(adapter_for(recogniser, adapt, classes, library, remember))
-        self._loop = OnlineTranscriber(recogniser, adapter, judge)
-        self.callback(setattr, self, "_feed", None)
+        identifier = identifier_of(library, strangers) if library else None
+        self._resources = ExitStack()
+        adapter = self._resources.enter_context(
+            adapter_for(recogniser, adapt, classes, library, remember)
+        )
+        self._loop = OnlineTranscriber(recogniser, adapter, identifier)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Give up what `finish` has not returned, and keep what is to be remembered."""
+        self._feed = None
+        self._resources.close()
 
     def feed(self, samples: Array) -> list[Segment]:
         """The segments that a chunk completes: (n,) or (n, channels), of floats or integers."""
-        values = np.asarray(samples)
-        channels = np.atleast_2d(values.T)
-        if channels.ndim > 2 or len(channels) > _MAX_CHANNELS or values.dtype.kind not in "fiu":
-            raise UsageError(
-                f"Expected samples of the shape (n,) or (n, channels), not {values.dtype} of the "
-                f"shape {values.shape}."
-            )
+        channels = as_channels(np.asarray(samples).T)
         if self._feed is None:
             raise UsageError("The stream is finished.")
         return self._heard(self._feed.add(chunk_of(channels, self._rate, None).samples))

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 
 from kowairo.corpus import Source, Utterance, read_source, stream
 from kowairo.corpus.phrases import phrases
-from kowairo.diarization.representation import RATE
 from kowairo.errors import UsageError
-from kowairo.library import SpeakerLibrary
+from kowairo.features.vad import RATE
+from kowairo.library.identifier import Identifier
 from kowairo.library.naming import fresh_labels
+from kowairo.library.speaker_library import SpeakerLibrary, identifier_of, store_of
 from kowairo.library.tracking import tracks, tracks_together
 from kowairo.recognisers.sphinx import File, Recogniser, Word
 from kowairo.runtime.progress import Progress, silent
 from kowairo.transcription.online import OnlineTranscriber
 from kowairo.transcription.recognition import Decoded, gathered, segments
 from kowairo.transcription.segments import Segment
-from kowairo.voices.scoring.decision import STRANGERS, Judge
+from kowairo.voices.scoring.decision import STRANGERS
 
 if TYPE_CHECKING:
     from kowairo.transcription.online_adaptation import OnlineAdapter
@@ -64,18 +65,18 @@ def transcribe(
         raise UsageError("A live stream cannot be heard twice, so it cannot have two passes.")
     recogniser = Recogniser.of(model, grammar, lm, dictionary)
     recogniser.load()
-    judge = library.judge(strangers) if library else None
+    identifier = identifier_of(library, strangers) if library else None
     adapting = adapter_for(recogniser, adapt or two_pass, classes, library, remember)
 
     def run() -> Generator[Segment, None, None]:
         with adapting as adapter:
             if adapter and two_pass:
-                found = _two_passes(utterances, recogniser, judge, adapter, progress)
+                found = _two_passes(utterances, recogniser, identifier, adapter, progress)
             elif adapter or (live and library):
-                loop = OnlineTranscriber(recogniser, adapter, judge)
+                loop = OnlineTranscriber(recogniser, adapter, identifier)
                 found = gathered(utterances, _online(utterances, loop), progress)
-            elif judge:
-                found = _with_speakers(utterances, recogniser, judge, progress)
+            elif identifier:
+                found = _with_speakers(utterances, recogniser, identifier, progress)
             else:
                 found = segments(utterances, recogniser, progress)
             yield from (segment for _, segment in found)
@@ -99,7 +100,7 @@ def adapter_for(
         return nullcontext()
     from kowairo.transcription.online_adaptation import OnlineAdapter  # loads Numba
 
-    adapter = OnlineAdapter(recogniser, classes, library)
+    adapter = OnlineAdapter(recogniser, classes, store_of(library) if library else None)
     if remember:
         adapter.callback(adapter.remember)
     return adapter
@@ -111,13 +112,16 @@ def _online(utterances: Sequence[Utterance], loop: OnlineTranscriber) -> Iterato
 
 
 def _with_speakers(
-    utterances: Sequence[Utterance], recogniser: Recogniser, judge: Judge | None, progress: Progress
+    utterances: Sequence[Utterance],
+    recogniser: Recogniser,
+    identifier: Identifier | None,
+    progress: Progress,
 ) -> Iterator[tuple[int, Segment]]:
     """By a library's names; else as the source gives them; else by labels for the whole source."""
-    if judge:
-        labels = fresh_labels(judge)
+    if identifier:
+        labels = fresh_labels(identifier)
         turns = dict(
-            tracks(utterances, judge, judge.scorer.encoder, None, lambda _: labels, progress)
+            tracks(utterances, identifier, identifier.encoder, None, lambda _: labels, progress)
         )
     elif all(utterance.speaker for utterance in utterances):
         turns = {}
@@ -134,14 +138,14 @@ def _with_speakers(
 def _two_passes(
     utterances: Sequence[Utterance],
     recogniser: Recogniser,
-    judge: Judge | None,
+    identifier: Identifier | None,
     adapter: "OnlineAdapter",
     progress: Progress,
 ) -> Iterator[tuple[int, Segment]]:
-    first = list(_with_speakers(utterances, recogniser, judge, progress))
+    first = list(_with_speakers(utterances, recogniser, identifier, progress))
     spoken = [(index, segment) for index, segment in first if segment.words]
     excerpts = [replace(utterances[i], start=s.start, end=s.end) for i, s in spoken]
-    names = set(judge.scorer.speakers if judge else ())
+    names = set(identifier.names if identifier else ())
     voices = [segment.speaker for _, segment in spoken]
     for done, piece in enumerate(stream(excerpts, recogniser.rate)):
         progress("Adapting", done, len(excerpts))

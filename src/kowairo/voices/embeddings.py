@@ -7,16 +7,14 @@ out of every embedding.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from kowairo.features.speech import FRAME_RATE
-from kowairo.features.voicing import near
+from kowairo.features.vad import FRAME_RATE, RATE, near
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
-from kowairo.voices.gmm.front_end import RATE
-from kowairo.voices.gmm.protocols import Features
+from kowairo.voices.speech import Embedded, Features
 
 _WINDOW_SECONDS = 6
 _REACH = 15  # frames of quiet that are kept beside speech
@@ -28,18 +26,9 @@ _COHORT = 10  # voices, which show up a weak encoder by themselves
 _USUAL_COSINE = 0.75  # for a voice that has only one window
 
 
-class Embedded(NamedTuple):
-    """What a library keeps of one piece of audio."""
-
-    windows: Array  # (k, D): embeddings, each as long as its window is in seconds
-    decoys: Array  # (0 or 2, D)
-
-
 def windows_of(samples: Array, features: Features) -> list[Array]:
     """The speech of samples at `RATE`, without its long pauses, in windows of a few seconds."""
-    kept = np.repeat(
-        near(np.pad(features.values[:, -1] > 0, (1, 2)), _REACH) > 0, RATE // FRAME_RATE
-    )
+    kept = np.repeat(near(np.pad(features.speech, (1, 2)), _REACH) > 0, RATE // FRAME_RATE)
     speech = samples[: len(kept)][kept[: len(samples)]]
     return np.array_split(speech, -(-len(speech) // (_WINDOW_SECONDS * RATE)))
 

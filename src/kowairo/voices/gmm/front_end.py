@@ -1,4 +1,4 @@
-"""The default recipe's front end: several views of one mel spectrogram, in three bands."""
+"""The default recipe's front end: feature streams from one mel spectrogram, in three bands."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from kowairo.features.dynamics import deltas
 from kowairo.features.mel import cosine_basis, mel_points
-from kowairo.features.speech import N_FILTERS, TOP_FREQUENCY, spectrogram, speech_in
+from kowairo.features.vad import N_FILTERS, RATE, TOP_FREQUENCY, spectrogram, speech_in
 from kowairo.runtime.arrays import Array
-from kowairo.voices.gmm.protocols import Features
+from kowairo.voices.speech import Features
 
-RATE = 2 * TOP_FREQUENCY
 _EDGES = mel_points(N_FILTERS, 0, TOP_FREQUENCY)
-_WIDE, _NARROW, _TELEPHONE = range(3)
+BANDS = "wide", "narrow", "telephone"
+_WIDE, _NARROW, _TELEPHONE = range(len(BANDS))
 
 
 def _filters(low: float, high: float) -> slice:
@@ -22,13 +22,11 @@ def _filters(low: float, high: float) -> slice:
 
 
 def analyse(samples: Array) -> Features | None:
-    """The spectrogram, with a last column that marks the frames of speech."""
     log_energies = spectrogram(samples, RATE)
     speech = speech_in(log_energies)
     if not speech.any():
         return None
-    values = np.column_stack([log_energies, speech]).astype(np.float16)
-    return Features(values, int(speech.sum()), _band(log_energies[speech]))
+    return Features(log_energies.astype(np.float16), speech, _band(log_energies[speech]))
 
 
 def _band(log_energies: Array) -> int:
@@ -51,7 +49,7 @@ def _band(log_energies: Array) -> int:
 
 
 @dataclass(frozen=True)
-class View:
+class FeatureStream:
     """Cepstra and deltas of the filters from `low` to `high` Hz.
 
     With a `power` above 0, each frame's shares of its energy are raised to it in place of the
@@ -79,7 +77,6 @@ class View:
         return np.hstack([cepstra, deltas(cepstra[:, : self.n_deltas], reach=3)])[speech]
 
 
-def rows_of(views: list[View], values: Array) -> list[Array]:
-    """Each view's rows, from the values that `analyse` gives."""
-    values = values.astype(np.float32)
-    return [view.rows(values[:, :-1], values[:, -1] > 0) for view in views]
+def rows_of(streams: list[FeatureStream], features: Features) -> list[Array]:
+    log_energies = features.values.astype(np.float32)
+    return [stream.rows(log_energies, features.speech) for stream in streams]

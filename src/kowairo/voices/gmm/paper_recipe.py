@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from kowairo.errors import UsageError
 from kowairo.features.mcep import mel_cepstrum
-from kowairo.features.speech import detect_speech
+from kowairo.features.vad import detect_speech
 from kowairo.mixture.covariance import Full
 from kowairo.mixture.families import TIES, Family, family_named
 from kowairo.mixture.mce import MCE, Outcome
@@ -17,8 +17,9 @@ from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
-from kowairo.voices.gmm.protocols import Features, Summary
-from kowairo.voices.gmm.ubm_files import built_in
+from kowairo.voices.gmm import ubm_files
+from kowairo.voices.gmm.protocols import Summary
+from kowairo.voices.speech import Features
 
 if TYPE_CHECKING:
     from kowairo.mixture.sequences import Sequences
@@ -47,9 +48,12 @@ class PaperRecipe:
     n_components: int = 64
     n_factors: int = 6
     bayesian: bool = False
-    # A model of anybody, which the paper does not need: it only serves to tell strangers.
+    # A UBM, which the paper does not need: it only serves to tell strangers.
     arrays: dict[str, Array] = field(
-        default_factory=lambda: built_in("paper")[1], repr=False, compare=False, kw_only=True
+        default_factory=lambda: ubm_files.built_in("paper")[1],
+        repr=False,
+        compare=False,
+        kw_only=True,
     )
     rate = 10_000
     name = "5 kHz"
@@ -67,6 +71,18 @@ class PaperRecipe:
         except ValueError as error:
             raise UsageError(str(error)) from None
 
+    @classmethod
+    def built_in(cls) -> Self:
+        return cls()
+
+    @classmethod
+    def recorded(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        recipe = cls(
+            **{key: value for key, value in settings.items() if key != "name"}, arrays=arrays
+        )
+        recipe.bank([arrays["background"]])
+        return recipe
+
     @property
     def bands(self) -> list["PaperRecipe"]:
         return [self]
@@ -83,10 +99,10 @@ class PaperRecipe:
             return None
         cepstra = mel_cepstrum(samples - samples.mean(), self.rate, order=ORDER)[:, 1:]
         values = cepstra[speech[: len(cepstra)]].astype(np.float32)
-        return Features(values, len(values), 0) if len(values) else None
+        return Features(values, np.ones(len(values), bool), 0) if len(values) else None
 
-    def rows(self, values: Array) -> Array:
-        return values
+    def rows(self, features: Features) -> Array:
+        return features.values
 
     def summarise(self, rows: Array) -> Summary:
         return (rows,)
@@ -141,7 +157,7 @@ class PaperRecipe:
         parts = (np.hsplit(model, [1, 1 + ORDER]) for model in models)
         return [Mixture(c[:, 0], means, Full(s.reshape(-1, ORDER, ORDER))) for c, means, s in parts]
 
-    def ratios(self, summaries: Sequence[Summary], banks: Iterable[list[Mixture]]) -> Array:
+    def llrs(self, summaries: Sequence[Summary], banks: Iterable[list[Mixture]]) -> Array:
         from kowairo.mixture.sequences import Sequences
 
         clips = Sequences.of([rows for (rows,) in summaries])

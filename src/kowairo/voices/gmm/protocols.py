@@ -1,34 +1,12 @@
 """What a recipe is: a front end, and a way to model and compare voices in each band."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
-from kowairo.features.speech import FRAME_RATE
 from kowairo.runtime.arrays import Array
-
-NO_SPEECH = "no speech"
+from kowairo.voices.speech import Features
 
 Summary: TypeAlias = tuple[Array, ...]
-
-
-@dataclass(frozen=True)
-class Features:
-    """What a library keeps of a piece of audio that has speech in it."""
-
-    values: Array
-    frames: int  # of speech
-    band: int  # the widest of the recipe's bands that the audio fills
-
-    @property
-    def seconds(self) -> float:
-        return self.frames / FRAME_RATE
-
-    @property
-    def is_whole(self) -> bool:
-        """The values are the frames of speech alone, or else have a last column that marks them."""
-        values = self.values
-        return values.ndim == 2 and self.frames in (len(values), (values[:, -1] > 0).sum())
 
 
 class Band(Protocol):
@@ -37,8 +15,8 @@ class Band(Protocol):
     @property
     def name(self) -> str: ...
 
-    def rows(self, values: Array) -> Array:
-        """One row for each frame of speech, from the `values` of some `Features`."""
+    def rows(self, features: Features) -> Array:
+        """One for each frame of speech."""
 
     def summarise(self, rows: Array) -> Summary:
         """All that training and scoring need of some rows."""
@@ -50,13 +28,21 @@ class Band(Protocol):
         """A speaker's model."""
 
     def bank(self, models: Sequence[Array]) -> Any:
-        """Models in the form that `ratios` takes."""
+        """Models in the form that `llrs` takes."""
 
-    def ratios(self, summaries: Sequence[Summary], banks: Iterable[Any]) -> Array:
-        """(summaries, models): each mean log-likelihood ratio to the background."""
+    def llrs(self, summaries: Sequence[Summary], banks: Iterable[Any]) -> Array:
+        """(summaries, models): the mean log-likelihood llr (LLR) of a frame, to the UBM."""
 
 
 class Recipe(Protocol):
+    @classmethod
+    def built_in(cls) -> Self:
+        """With the settings and the UBM that come with the package."""
+
+    @classmethod
+    def recorded(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        """Raises `ValueError`, or the like, unless the settings and the arrays fit together."""
+
     @property
     def rate(self) -> int:
         """In Hz."""

@@ -1,4 +1,4 @@
-"""Finding a recipe: by its name, or from what a library has recorded."""
+"""The table of recipes. A library records its own by the name here."""
 
 from pathlib import Path
 from typing import Any
@@ -7,49 +7,37 @@ import numpy as np
 
 from kowairo.errors import LibraryError, UsageError
 from kowairo.runtime.arrays import Array
+from kowairo.voices.gmm import ubm_files
 from kowairo.voices.gmm.map_recipe import MapRecipe
 from kowairo.voices.gmm.paper_recipe import PaperRecipe
 from kowairo.voices.gmm.protocols import Recipe
-from kowairo.voices.gmm.ubm_files import built_in, load
+
+RECIPES: dict[str, type[Recipe]] = {"default": MapRecipe, "paper": PaperRecipe}
 
 
 def recipe_named(name: str) -> Recipe:
-    if name == "default":
-        return MapRecipe(*built_in("default"))
-    if name == "paper":
-        return PaperRecipe()
-    raise UsageError(f"There is no recipe {name!r}. The recipes are default and paper.")
+    if name not in RECIPES:
+        raise UsageError(f"There is no recipe {name!r}. The recipes are {', '.join(RECIPES)}.")
+    return RECIPES[name].built_in()
 
 
 def recorded_recipe(settings: Any, arrays: dict[str, Array], where: object) -> Recipe:
-    """From a library or a background's file. All of it is checked here, before any use."""
+    """From a library or a UBM's file. All of it is checked here, before any use."""
     try:
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError
-        if settings["name"] == "paper":
-            options = {key: value for key, value in settings.items() if key != "name"}
-            paper = PaperRecipe(**options, arrays=arrays)
-            paper.bank([arrays["background"]])
-            return paper
-        recipe = MapRecipe(settings, arrays)
-        recipe.check()
+        if (name := settings["name"]) not in RECIPES:
+            raise LibraryError(f"{where}: this kowairo has no recipe {name!r}. Upgrade kowairo.")
+        if all(np.isfinite(array).all() for array in arrays.values()):
+            return RECIPES[name].recorded(settings, arrays)
     except (LookupError, ValueError, TypeError, AttributeError):
-        raise LibraryError(f"{where}: its background model is damaged") from None
-    return recipe
+        pass
+    raise LibraryError(f"{where}: its background model is damaged")
 
 
 def background_recipe(path: Path) -> Recipe:
-    return recorded_recipe(*load(path), path)
+    return recorded_recipe(*ubm_files.load(path), path)
 
 
 def same_recipe(first: Recipe, second: Recipe) -> bool:
     return first.settings == second.settings and all(
         np.array_equal(array, second.arrays[name]) for name, array in first.arrays.items()
     )
-
-
-def describe(recipe: Recipe) -> str:
-    if isinstance(recipe, PaperRecipe):
-        return repr(recipe)
-    own = "" if same_recipe(recipe, recipe_named("default")) else ", on a background of its own"
-    return f"the default recipe{own}"

@@ -1,4 +1,4 @@
-"""Background models in files: the built-in ones, and those that users train."""
+"""UBMs in files: the built-in ones, and those that users train."""
 
 import json
 from functools import cache

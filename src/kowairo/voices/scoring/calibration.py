@@ -15,8 +15,8 @@ from importlib.resources import files
 import numpy as np
 
 from kowairo.errors import UsageError
-from kowairo.library.scorer import Evidence
 from kowairo.runtime.arrays import Array
+from kowairo.voices.scoring.evidence import Evidence
 
 SHARES = np.array([0.9, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003])  # of strangers
 LEAST_SECONDS = 0.2  # of speech, for a name
@@ -25,17 +25,17 @@ LEAST_STRANGERS = 20  # clips, to calibrate on
 
 def cues(evidence: Evidence, *, alone: bool = False) -> Array:
     """(..., S, cues): what a match is a weighted sum of. `alone` ignores the other speakers."""
-    ratios, n = evidence.ratios, 1 if alone else evidence.ratios.shape[-1]
+    llrs, n = evidence.llrs, 1 if alone else evidence.llrs.shape[-1]
     unit = np.maximum(evidence.expected, 0) + 2
-    lead = margin = np.zeros_like(ratios)
+    lead = margin = np.zeros_like(llrs)
     if n > 1:
-        deviations = ratios - ratios.mean(axis=-1, keepdims=True)
+        deviations = llrs - llrs.mean(axis=-1, keepdims=True)
         squares = (deviations**2).sum(axis=-1, keepdims=True) - deviations**2 * n / (n - 1)
         spread = np.sqrt((squares + 3 * (0.15 * unit) ** 2) / (n + 2))  # of the others, and a prior
-        second, first = np.moveaxis(np.partition(ratios, -2, axis=-1)[..., None, -2:], -1, 0)
+        second, first = np.moveaxis(np.partition(llrs, -2, axis=-1)[..., None, -2:], -1, 0)
         lead = deviations * n / (n - 1) / spread
-        margin = (ratios - np.where(ratios == first, second, first)) / unit
-    company, level = 1 - 1 / n, ratios / unit
+        margin = (llrs - np.where(llrs == first, second, first)) / unit
+    company, level = 1 - 1 / n, llrs / unit
     columns = np.broadcast_arrays(
         level,
         1,
@@ -73,7 +73,7 @@ class Calibration:
     def claim_matches(self, evidence: Evidence) -> Array:
         """The match with that speaker alone, less twice what it is behind the likeliest."""
         matches = cues(evidence, alone=True) @ self.weights
-        behind = evidence.ratios.max(axis=-1, keepdims=True) - evidence.ratios
+        behind = evidence.llrs.max(axis=-1, keepdims=True) - evidence.llrs
         return matches - 2 * self.weights[0] * behind / (np.maximum(evidence.expected, 0) + 2)
 
     def limits_for(self, strangers: Iterable[Evidence]) -> tuple[int, dict[str, list[float]]]:
@@ -81,7 +81,7 @@ class Calibration:
         best, claims = [], []
         for evidence in strangers:
             best.append((cues(evidence) @ self.weights)[evidence.best])
-            claims.append(self.claim_matches(evidence)[:: 1 + len(evidence.ratios) // 100])
+            claims.append(self.claim_matches(evidence)[:: 1 + len(evidence.llrs) // 100])
         if len(best) < LEAST_STRANGERS:
             raise UsageError(
                 f"Calibrating needs {LEAST_STRANGERS} clips with speech, and there are {len(best)}."

@@ -1,28 +1,26 @@
-"""From evidence to an answer: a name or unknown, accepted or not."""
+"""The decision rule: which calibration a clip's evidence gets, and the threshold."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from kowairo.corpus import Utterance
 from kowairo.errors import UsageError
-from kowairo.library.results import Candidate, Identification, Verification
-from kowairo.library.scorer import Evidence, Scorer
 from kowairo.runtime.arrays import Array
 from kowairo.voices.scoring.calibration import Calibration
+from kowairo.voices.scoring.evidence import Evidence
 from kowairo.voices.scoring.fusion import fused
 
 STRANGERS = 0.05
 _SURE_SHARE = 0.2  # of the strangers that may be named: so many may be, without the encoder
 
 
-class Ruling(NamedTuple):
+class Calibrated(NamedTuple):
     """Evidence, with the calibration that goes with it."""
 
     evidence: Evidence
     calibration: Calibration
-    ceiling: "Ruling | None" = None  # whose scores these may not exceed
+    ceiling: "Calibrated | None" = None  # whose scores these may not exceed
 
     @property
     def scores(self) -> Array:
@@ -36,10 +34,11 @@ class Ruling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judge:
-    """A library's voices, and the share of `strangers` that may be taken for one of them."""
+class DecisionRule:
+    """It lets a share of `strangers` be taken for an enrolled speaker: the false accepts."""
 
-    scorer: Scorer
+    recipe: str
+    doubts_encoder: bool
     limits: dict[str, list[float]]  # the library's own, if it has been calibrated
     strangers: float = STRANGERS
 
@@ -50,30 +49,28 @@ class Judge:
             )
 
     @property
-    def pass_mark(self) -> float:
+    def threshold(self) -> float:
         return 1 - self.strangers
 
-    def ruling(self, evidence: Evidence) -> Ruling:
+    def calibrated(self, evidence: Evidence) -> Calibrated:
         """By the mixtures and the encoder, if there is one."""
-        if evidence.levels is None:
-            return Ruling(
-                evidence, Calibration.of(self.scorer.recipe.settings["name"], self.limits)
-            )
-        doubts = self.scorer.doubts_encoder and not self.limits
+        if evidence.cosines is None:
+            return Calibrated(evidence, Calibration.of(self.recipe, self.limits))
+        doubts = self.doubts_encoder and not self.limits
         ceiling = _by_mixtures(evidence) if doubts else None
-        return Ruling(fused(evidence), Calibration.of("fusion", self.limits), ceiling)
+        return Calibrated(fused(evidence), Calibration.of("fusion", self.limits), ceiling)
 
-    def naming(self, evidence: Evidence) -> Ruling:
+    def naming(self, evidence: Evidence) -> Calibrated:
         """The same, but by the mixtures alone where they are sure."""
-        if evidence.levels is None or not self.is_sure(evidence):
-            return self.ruling(evidence)
+        if evidence.cosines is None or not self.is_sure(evidence):
+            return self.calibrated(evidence)
         return _by_mixtures(evidence)
 
-    def parts(self, evidence: Evidence) -> dict[str, Ruling]:
+    def parts(self, evidence: Evidence) -> dict[str, Calibrated]:
         """What each would say alone, in a library that has an encoder."""
         return {
             "mixtures": _by_mixtures(evidence),
-            "encoder": Ruling(fused(evidence, alone=True), Calibration.of("encoder")),
+            "encoder": Calibrated(fused(evidence, alone=True), Calibration.of("encoder")),
         }
 
     def is_sure(self, evidence: Evidence) -> bool:
@@ -81,52 +78,7 @@ class Judge:
         score = _by_mixtures(evidence).scores[evidence.best]
         return not self.limits and score > 1 - _SURE_SHARE * self.strangers
 
-    def verdict(self, evidence: Evidence) -> tuple[str | None, float]:
-        """The name, or None for a voice that is unknown, and the score."""
-        (best,) = self._candidates(evidence, 1)
-        return best.speaker if best.score >= self.pass_mark else None, best.score
 
-    def identify(
-        self, utterance: Utterance, evidence: Evidence | str, *, closed_set: bool, top: int
-    ) -> Identification:
-        if isinstance(evidence, str):
-            return Identification(**_place(utterance), error=evidence)
-        best, *_ = candidates = self._candidates(evidence, top)
-        return Identification(
-            **_place(utterance),
-            speaker=best.speaker if closed_set or best.score >= self.pass_mark else None,
-            score=best.score,
-            candidates=candidates,
-            seconds=evidence.seconds,
-        )
-
-    def verify(self, utterance: Utterance, evidence: Evidence | str, name: str) -> Verification:
-        if isinstance(evidence, str):
-            return Verification(**_place(utterance), error=evidence)
-        score = float(self.ruling(evidence).claims[self.scorer.speakers.index(name)])
-        speaker = name if score >= self.pass_mark else None
-        return Verification(
-            **_place(utterance),
-            speaker=speaker,
-            accepted=bool(speaker),
-            score=score,
-            seconds=evidence.seconds,
-        )
-
-    def _candidates(self, evidence: Evidence, top: int) -> list[Candidate]:
-        ruling = self.naming(evidence)
-        order = np.argsort(-ruling.evidence.merits, kind="stable")[:top]
-        scores = np.minimum.accumulate(ruling.scores[order]).tolist()
-        return list(map(Candidate, [self.scorer.speakers[i] for i in order], scores))
-
-
-def _by_mixtures(evidence: Evidence) -> Ruling:
+def _by_mixtures(evidence: Evidence) -> Calibrated:
     """In a library that has an encoder, which only the default recipe may."""
-    return Ruling(evidence, Calibration.of("default"))
-
-
-def _place(utterance: Utterance) -> dict[str, Any]:
-    """The id, with the times where the id is only the path of a longer recording."""
-    if utterance.is_excerpt:
-        return {"id": utterance.id, "start": utterance.start, "end": utterance.end}
-    return {"id": utterance.id}
+    return Calibrated(evidence, Calibration.of("default"))

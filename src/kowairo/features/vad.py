@@ -1,4 +1,6 @@
-"""Speech detection, from the level of each frame and the way that the spectrum moves."""
+"""Voice activity detection (VAD), from each frame's energy and the way that the spectrum moves."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -7,17 +9,46 @@ from kowairo.runtime.arrays import Array
 
 FRAME_RATE = 100  # frames a second
 N_FILTERS = 60
-TOP_FREQUENCY = 8000
+RATE, TOP_FREQUENCY = 16000, 8000  # Hz: of the samples that voices are heard in
 
 _DECIBEL = np.log(10) / 10
-_FEWEST_FRAMES = 10
-_BLOCK_FRAMES = 200
-_LAG = 4
+_FEWEST_FRAMES, _BLOCK_FRAMES, _LAG = 10, 200, 4
 
 # What tells speech from other sound. The figures are in dB of the spectral envelope, or filters.
 _LEAST_VARIETY = 1.1  # steady noise has under 1, and speech about 6
 _LEAST_MOTION = 0.8  # in 40 ms; held notes have under 0.5, and speech about 3
 _LEAST_BREADTH = 12  # a whistle or a sweep fills 4, and speech about 50
+
+
+@dataclass(frozen=True)
+class EnergyVAD:
+    """Sound is a `share` of the way from the noise floor to the peak, and `margin` dB at least."""
+
+    share: float
+    margin: float
+    clicks: int  # the loudest frames, which may be no more than a click
+
+    def threshold(self, decibels: Array) -> float:
+        ranked = np.sort(decibels)
+        peak = ranked[-min(len(ranked) // 2, self.clicks)]
+        audible = ranked[ranked > peak - 60]
+        floor = audible[len(audible) // 10]
+        return float(floor + max(self.share * (peak - floor), self.margin))
+
+
+AUDIBLE, LOUD = EnergyVAD(0, 2, _FEWEST_FRAMES), EnergyVAD(0.3, 3, 30)
+
+
+def quietest(levels: Array, width: int) -> int:
+    """The middle of the last of the quietest runs of `width` frames."""
+    totals = np.convolve(levels, np.ones(width, levels.dtype), "valid")
+    return len(totals) - 1 - int(totals[::-1].argmin()) + width // 2
+
+
+def near(marks: Array, reach: int) -> Array:
+    """(T,): how many of the frames within `reach` of each are marked."""
+    totals = np.pad(marks, (reach + 1, reach)).cumsum()
+    return totals[2 * reach + 1 :] - totals[: len(marks)]
 
 
 def spectrogram(samples: Array, rate: int) -> Array:
@@ -44,10 +75,7 @@ def speech_in(log_energies: Array) -> Array:
         return np.zeros(n, bool)
     energies = np.exp(log_energies, dtype=np.float32)
     levels = np.log(energies.sum(axis=1)) / _DECIBEL
-    ranked = np.sort(levels)
-    top = ranked[-min(n // 2, _FEWEST_FRAMES)]  # above it may be only a click
-    audible = ranked[ranked > top - 60]
-    active = levels > max(audible[len(audible) // 10] + 2, np.log(1e5 * ENERGY_FLOOR) / _DECIBEL)
+    active = levels > max(AUDIBLE.threshold(levels), np.log(1e5 * ENERGY_FLOOR) / _DECIBEL)
 
     blocks = max(1, round(n / _BLOCK_FRAMES))
     for i in range(blocks):

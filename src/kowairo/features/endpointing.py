@@ -1,12 +1,11 @@
-"""Cutting a stream at its pauses as it arrives, with no look at what follows them."""
+"""Endpointing: cutting a stream at its pauses as it arrives, with no look at what follows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from kowairo.features.speech import FRAME_RATE
-from kowairo.features.voicing import loudness_limit
+from kowairo.features.vad import FRAME_RATE, LOUD, quietest
 from kowairo.runtime.arrays import Array
 
 # In frames
@@ -22,7 +21,7 @@ class Phrase(NamedTuple):
     samples: Array
 
 
-class Phraser:
+class Endpointer:
     """Decides every tenth of a second, so the sizes of the chunks make no difference."""
 
     def __init__(self, rate: int) -> None:
@@ -41,7 +40,7 @@ class Phraser:
             self._levels = np.concatenate([self._levels[-_MEMORY:], levels])
             self._now += _HOP
             if self._now % FRAME_RATE == 0 or self._now < 5 * FRAME_RATE:
-                self._limit = loudness_limit(self._levels)
+                self._limit = LOUD.threshold(self._levels)
             yield from self._decide()
 
     def finish(self) -> Iterator[Phrase]:
@@ -64,8 +63,7 @@ class Phraser:
         if quiet >= np.interp(loud[-1] - loud[0], _LENGTHS, _PAUSES):
             yield self._cut(loud[0], loud[-1] + min(2 * quiet // 3, _MARGIN))
         elif length >= _LONGEST:
-            lulls = np.convolve(self._open()[length // 2 :], np.ones(2 * _HOP), "valid")
-            yield self._cut(loud[0], length // 2 + int(lulls.argmin()) + _HOP)
+            yield self._cut(loud[0], length // 2 + quietest(self._open()[length // 2 :], 2 * _HOP))
 
     def _cut(self, onset: int, end: int) -> Phrase:
         start = max(int(onset) - _MARGIN, 0)
