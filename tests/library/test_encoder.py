@@ -12,6 +12,7 @@ from support.examples import CLIPS, TALK, VOICES, samples_of
 
 from kowairo import Encoder, SpeakerLibrary, evaluate
 from kowairo.corpus import Utterance, read_source
+from kowairo.errors import UsageError
 from kowairo.library.speaker_library import identifier_of
 from kowairo.pretrained import encoder as module
 from kowairo.voices.scoring.evidence import Evidence
@@ -54,6 +55,8 @@ def kaldi_filterbanks(samples, window):
         ({"framework": "3d-speaker", "sample_rate": "16000"}, None, 1, np.hanning(400) ** 0.85),
         ({"framework": "wespeaker"}, None, 32768, np.hamming(400)),
         ({}, "wespeaker", 32768, np.hamming(400)),
+        ({"entry": "feats"}, None, 32768, np.hamming(400)),
+        ({"entry": "feats", "framework": "3d-speaker"}, None, 1, np.hanning(400) ** 0.85),
     ],
 )
 def test_embeddings_follow_each_toolkits_conventions(tmp_path, metadata, option, scale, window):
@@ -169,6 +172,22 @@ def test_an_encoder_that_moved_with_its_library_is_found(team, tmp_path):
     for file in team, tmp_path / "a.onnx":
         file.rename(folder / file.name)
     assert kowairo("verify", folder / "team", "ada", CLIPS / "ada-1.ogg").status == 0
+
+
+def test_an_encoder_recorded_on_windows_is_found_beside_its_library(made):
+    settings = Encoder.open(made / "a.onnx").settings | {"path": r"C:\Users\ada\a.onnx"}
+    assert Encoder.recorded(settings, made / "team", None).path == made / "a.onnx"
+
+
+def test_a_library_keeps_the_conventions_that_it_recorded(tmp_path):
+    file, team = write_encoder(tmp_path / "e.onnx", entry="feats"), tmp_path / "team"
+    with SpeakerLibrary(team, encoder=Encoder.open(file, "3d-speaker")) as library:
+        library.enroll("ada", VOICES / "ada")
+    for given in None, file:
+        with SpeakerLibrary(team, encoder=given) as library:
+            assert library.encoder.conventions == "3d-speaker"
+    with pytest.raises(UsageError, match="3d-speaker's conventions"):
+        SpeakerLibrary(team, encoder=Encoder.open(file, "wespeaker"))
 
 
 def test_a_library_without_an_encoder_refuses_one(made, tmp_path):

@@ -18,16 +18,16 @@ def by_hand(frames, seed=0):
     return embedding / np.linalg.norm(embedding)
 
 
-def write_encoder(path, seed=0, shape=("N", "T", 80), pooled=True, **metadata):
+def write_encoder(path, seed=0, shape=("N", "T", 80), pooled=True, entry="x", **metadata):
     nodes = [
-        helper.make_node("MatMul", ["feats", "weights"], ["mixed"]),
+        helper.make_node("MatMul", [entry, "weights"], ["mixed"]),
         helper.make_node("Abs", ["mixed"], ["sizes" if pooled else "embs"]),
         *[helper.make_node("ReduceMean", ["sizes"], ["embs"], axes=[1], keepdims=0)] * pooled,
     ]
     graph = helper.make_graph(
         nodes,
         "tiny",
-        [helper.make_tensor_value_info("feats", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info(entry, TensorProto.FLOAT, shape)],
         [helper.make_tensor_value_info("embs", TensorProto.FLOAT, None)],
         [numpy_helper.from_array(weights(seed, shape[-1]), "weights")],
     )

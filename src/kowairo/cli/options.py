@@ -110,7 +110,7 @@ Conventions = Annotated[
         "--encoder-conventions",
         metavar="NAME",
         help="3d-speaker or wespeaker.",
-        show_default="as its metadata says, else 3d-speaker",
+        show_default="as the file shows",
         rich_help_panel=_ENCODER,
     ),
 ]

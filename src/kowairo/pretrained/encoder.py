@@ -4,11 +4,11 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib.util import find_spec
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from textwrap import shorten
 from typing import Any, NamedTuple
 
@@ -43,13 +43,14 @@ class Encoder:
     conventions: str
     rate: int
     n_filters: int
+    insists: bool = field(default=False, compare=False)  # the conventions were asked for
 
     @classmethod
     def open(cls, name: str | os.PathLike[str], conventions: str | None = None) -> "Encoder":
         """Check a model, which is a path or "hf://OWNER/REPOSITORY/FILE" on Hugging Face.
 
         `conventions` is "3d-speaker" or "wespeaker". By default it is what the file's metadata
-        says, as sherpa-onnx's files do, and "3d-speaker" where there is none.
+        says, as sherpa-onnx's files do. Without any, an input named "feats" marks WeSpeaker's.
         """
         if conventions not in (None, *CONVENTIONS):
             raise UsageError(f"The conventions are {' or '.join(CONVENTIONS)}, not {conventions}.")
@@ -57,7 +58,8 @@ class Encoder:
         path = _downloaded(str(name)) if str(name).startswith(HUB) else Path(name).absolute()
         session = _session(path, digest := digest_of(path), os.getpid())
         metadata, inputs = session.get_modelmeta().custom_metadata_map, session.get_inputs()
-        conventions = conventions or metadata.get("framework", "3d-speaker")
+        maker = "wespeaker" if [each.name for each in inputs] == ["feats"] else "3d-speaker"
+        insists, conventions = bool(conventions), conventions or metadata.get("framework", maker)
         shapes = [each.shape for each in inputs]
         if conventions not in CONVENTIONS:
             raise _unfit(path, f"it is a model of {conventions}")
@@ -70,7 +72,7 @@ class Encoder:
             raise _unfit(path, f"it takes {shapes[0]}, and not any number of frames of filters")
         if rate not in (None, "8000", "16000"):
             raise _unfit(path, f"its sample rate is {rate}")
-        encoder = cls(path, digest, conventions, int(rate or 16000), n_filters)
+        encoder = cls(path, digest, conventions, int(rate or 16000), n_filters, insists)
         noise = np.random.default_rng(0).normal(size=(150, n_filters)).astype(np.float32)
         if len({len(each) for each in encoder.embed_frames([noise, noise[:100]])}) > 1:
             raise _unfit(path, "it gives an output for each frame, and not one embedding")
@@ -83,18 +85,23 @@ class Encoder:
     @property
     def settings(self) -> dict[str, Any]:
         """What a library records."""
-        return asdict(self) | {"path": str(self.path)}
+        kept = {key: getattr(self, key) for key in ("sha256", "conventions", "rate", "n_filters")}
+        return {"path": str(self.path)} | kept
 
     @classmethod
     def recorded(
         cls, settings: dict[str, Any], library: Path, given: "Encoder | None"
     ) -> "Encoder":
-        """A library's encoder: the one `given`, else where it was, else beside the library."""
+        """A library's encoder: the one `given`, else where it was, else beside the library.
+
+        It keeps the recorded conventions, with which the library's voices were embedded.
+        """
         _require("onnxruntime", "kaldi_native_fbank")
         was = Path(settings["path"])
-        if given and given.conventions not in ("3d-speaker", settings["conventions"]):
+        if given and given.insists and given.conventions != settings["conventions"]:
             raise UsageError(f"{library}: it was made with {settings['conventions']}'s conventions")
-        places = [given.path] if given else [was, library.absolute().with_name(was.name)]
+        beside = library.absolute().parent / PureWindowsPath(was).name  # either system's slashes
+        places = [given.path] if given else [was, beside]
         for place in (present := [place for place in places if place.is_file()]):
             if digest_of(place) == settings["sha256"]:
                 return replace(cls(**settings), path=place)
