@@ -1,9 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
+from support.sounds import write
 
-from kowairo.corpus import Utterance
-from kowairo.corpus.rttm import with_rttm
+from kowairo.corpus import Utterance, read_source
+from kowairo.corpus.rttm import Label, file_ids, rttm_line, with_rttm
 from kowairo.corpus.subtitles import SubtitleFile
 from kowairo.errors import SourceError
 
@@ -97,3 +99,89 @@ def test_subtitles_gain_speakers_and_nothing_else(tmp_path, marked, form):
     speakers = {(1, 2.5): "ada", (3, 4): "chiyo", (3605, 3606): "ben"}
     named = SubtitleFile.read(tmp_path / "cues").with_speakers(lambda *span: speakers[span])
     assert named == marked.replace("@ada", form.format("ada")).replace("@ben", form.format("ben"))
+
+
+def renamed(text, *speakers):
+    return SubtitleFile(text).with_speakers(lambda start, end: speakers[int(start)])
+
+
+def cues(form, *texts):
+    blocks = (f"{n + 1}\n00:00:0{n}.000 --> 00:00:0{n}.900\n{t}\n\n" for n, t in enumerate(texts))
+    return "WEBVTT\n\n" * (form == "vtt") + "".join(blocks)
+
+
+@pytest.mark.parametrize("form", ["srt", "vtt"])
+@pytest.mark.parametrize("first", [("ada", "b] <c>", "ada", None), ("speaker-1",) * 4])
+@pytest.mark.parametrize("second", [("ada", "b] <c>", "ada", None), ("Zoë", "ada", None, None)])
+def test_a_second_run_replaces_the_names_of_the_first(form, first, second):
+    bare = cues(form, "[laughs] Hello", "[door slams] Who?", "[music]", "[birds] Bye")
+    assert renamed(renamed(bare, *first), *second) == renamed(bare, *second)
+    assert all(tag in renamed(bare, *second) for tag in ("[laughs]", "[door", "[music]", "[birds]"))
+
+
+def test_names_that_were_stacked_come_off():
+    stacked = cues("srt", "[ada] [ada] Hello", "[ben] [speaker-2] [sighs] Bye")
+    assert renamed(stacked, "x", "y") == cues("srt", "[x] Hello", "[y] [sighs] Bye")
+
+
+@pytest.mark.parametrize("texts", [["[door slams] Who?"], ["[laughs] Ha", "[soft music] La"]])
+def test_sounds_are_no_speakers_even_on_every_cue(texts):
+    assert renamed(cues("srt", *texts), "x", "x") == cues("srt", *(f"[x] {t}" for t in texts))
+
+
+def test_a_line_of_one_space_starts_a_cue_of_youtube_and_ends_an_empty_one():
+    assert renamed(cues("vtt", " \nhi<00:00:00.500><c> you</c>", "hi you\n "), "x", "y") == cues(
+        "vtt", " \n<v x>hi<00:00:00.500><c> you</c>", "<v y>hi you\n "
+    )
+    text = "1\n00:00:00,000 --> 00:00:00,900\n \n2\n00:00:01,000 --> 00:00:02,000\n{}Hi\n"
+    assert renamed(text.format(""), "x", "y") == text.format("[y] ")
+
+
+def enrolled(tmp_path, utterances, *lines):
+    text = "".join("SPEAKER {} {} {} {} <NA> <NA> {} <NA> <NA>\n".format(*line) for line in lines)
+    (tmp_path / "a.rttm").write_text(text, "utf-8")
+    found = with_rttm(utterances, tmp_path / "a.rttm")
+    return [(u.speaker, u.start, u.end, u.channel) for u in found]
+
+
+@pytest.mark.parametrize("names", ["12", "AB", "01"])
+def test_rttm_puts_speakers_on_their_channels(tmp_path, names):
+    lines = ("call", names[0], 0, 2, "ada"), ("call", names[1], 1, 2, "ben")
+    stereo = write(tmp_path / "call.wav", np.zeros((2, 48000)))
+    assert enrolled(tmp_path, read_source(stereo), *lines) == [("ada", 0, 2, 1), ("ben", 1, 3, 2)]
+    assert enrolled(tmp_path, read_source(stereo, channel=2), *lines) == [("ben", 1, 3, 2)]
+    # The field must be filled, so a first channel alone is the mix, or whichever is picked.
+    assert enrolled(tmp_path, read_source(stereo), lines[0]) == [("ada", 0, 2, None)]
+    assert enrolled(tmp_path, read_source(stereo, channel=2), lines[0]) == [("ada", 0, 2, 2)]
+    with pytest.raises(SourceError, match="channel 1 need not be spk0 of"):
+        enrolled(tmp_path, read_source(stereo), *((*line[:4], "spk0") for line in lines))
+    mono = read_source(write(tmp_path / "call.wav", np.zeros(48000)))
+    assert enrolled(tmp_path, mono, *lines) == [("ada", 0, 1, None), ("ben", 2, 3, None)]
+
+
+@pytest.mark.parametrize("entry", ["x/audio.wav", "sox x/audio.flac -t wav - |"])
+def test_kaldis_segments_keep_their_recordings_id(tmp_path, entry):
+    (tmp_path / "wav.scp").write_text(f"r1 {entry}\nr2 {entry.replace('x/', 'y/')}\n")
+    (tmp_path / "segments").write_text("u1 r1 1 3\nu2 r2 0 2\n")
+    source = read_source(tmp_path, run_commands=True)
+    assert file_ids(source) == ["r1", "r2"]
+    own = ("r1", 1, 0, 9, "ada"), ("r2", 1, 0, 9, "ben")
+    assert enrolled(tmp_path, source, *own) == [("ada", 1, 3, None), ("ben", 0, 2, None)]
+
+    (tmp_path / "reco2file_and_channel").write_text("r1 call A\nr2 call B\n")
+    source = read_source(tmp_path, run_commands=True)
+    assert file_ids(source) == ["call", "call"]
+    for lines in own, [("call", "A", 0, 9, "ada"), ("call", "B", 0, 9, "ben")]:
+        assert enrolled(tmp_path, source, *lines) == [("ada", 1, 3, 1), ("ben", 0, 2, 2)]
+
+
+@pytest.mark.parametrize(
+    "name", ["caf\udce9.wav", "a\x1b[2J\x07.wav", "a\n\x85b.wav", "e\u0301.wav"]
+)
+def test_any_file_name_gives_an_rttm_that_is_accepted_for_it(tmp_path, name):
+    source = [Utterance(name, Path(name), channel=2)]
+    line = rttm_line(*file_ids(source), Label(0, 2, "ada", 2))
+    assert line[:-1].isprintable()
+    assert line.split()[2] == "2"
+    (tmp_path / "a.rttm").write_text(line, "utf-8")
+    assert [u.speaker for u in with_rttm(source, tmp_path / "a.rttm")] == ["ada"]

@@ -1,5 +1,7 @@
 """Sounds that are not speech, and a writer of audio files."""
 
+from fractions import Fraction
+
 import av
 import numpy as np
 import soxr
@@ -83,4 +85,49 @@ def write(path, samples, rate=RATE, codec="pcm_s16le", container=None, video=Fal
         frame.sample_rate = rate
         file.mux(sound.encode(frame))
         file.mux(sound.encode())
+    return path
+
+
+def write_tracks(path, *tracks, picture=False):
+    """Each track is a dict of `parts`, which are samples by their time, and its stream's settings.
+
+    Samples are (n,) or (channels, n). With a `picture`, that starts at 0.
+    """
+    with av.open(str(path), "w") as file:
+        packets, streams = [], []
+        if picture:
+            codec = "libvpx" if path.suffix == ".webm" else "mpeg4"
+            video = file.add_stream(codec, rate=25, width=16, height=16)
+        for track in tracks:
+            channels = len(np.atleast_2d(next(iter(track["parts"].values()))))
+            layout = {1: "mono", 2: "stereo", 8: "7.1"}[channels]
+            rate, options = track.get("rate", RATE), {"strict": "experimental"}
+            stream = file.add_stream(track["codec"], rate=rate, layout=layout, options=options)
+            stream.metadata["language"] = track.get("language", "und")
+            if "role" in track:
+                stream.disposition = av.stream.Disposition[track["role"]].value
+            streams.append((stream, layout, rate))
+        file.start_encoding()
+        for n in range(5 * picture):
+            frame = av.VideoFrame.from_ndarray(np.zeros((24, 16), np.uint8), format="yuv420p")
+            frame.pts = n
+            packets += video.encode(frame)
+        packets += video.encode() if picture else []
+        for track, (stream, layout, rate) in zip(tracks, streams, strict=True):
+            parts = [np.atleast_2d(part).astype(np.float32) for part in track["parts"].values()]
+            joined = np.hstack(parts)
+            own = []
+            for start in range(0, joined.shape[1], rate // 50):
+                samples = np.ascontiguousarray(joined[:, start : start + rate // 50])
+                frame = av.AudioFrame.from_ndarray(samples, "fltp", layout)
+                frame.sample_rate, frame.pts, frame.time_base = rate, start, Fraction(1, rate)
+                own += stream.encode(frame)
+            own += stream.encode()
+            starts = np.cumsum([0] + [part.shape[1] / rate for part in parts[:-1]])
+            shifts = np.array([*track["parts"]]) - starts
+            for packet in own:
+                part = np.searchsorted(starts[1:], float(packet.pts * packet.time_base), "right")
+                packet.pts = packet.dts = packet.pts + round(shifts[part] / packet.time_base)
+            packets += own
+        file.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
     return path

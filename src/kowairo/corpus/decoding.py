@@ -1,6 +1,7 @@
 """Recordings to samples, a chunk at a time."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,15 +13,15 @@ from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 import av
-import numpy as np
 
+from kowairo.corpus.tracks import Timeline, check_rate, chosen_streams, scaled
 from kowairo.corpus.utterance import Command, Live, Recording, Samples
 from kowairo.errors import AudioError
 from kowairo.runtime.arrays import Array
 
 _CHUNK_SECONDS = 15
 _LIVE_SECONDS, _MOST_WAITING = 0.05, 2000  # a chunk of standard input, and the chunks
-_RATES = range(4000, 768_001)
+_PATIENCE, _LIVE_PATIENCE = 10, 1  # seconds for which a jump in time must hold
 
 _OPTIONS = {
     # Playlists and scripts are formats too, and would have FFmpeg open other files and addresses.
@@ -30,44 +31,49 @@ _OPTIONS = {
 }
 # These state their codec in the header, so FFmpeg need not decode ahead to find it out.
 _SELF_DESCRIBING = (b"RIFF", b"OggS", b"fLaC")
+# Before version 19, PyAV refuses a file whose tags are not UTF-8.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 class Chunk(NamedTuple):
     samples: Array  # (channels, n), float32 with a full scale of 1
     rate: int
     duration: float | None  # of the whole recording, in seconds, if it says
+    tracks: tuple[int, ...] = ()  # how many of the channels each track of a file has
 
 
-def decode(recording: Recording) -> Generator[Chunk, None, None]:
-    """The recording in order. An `AudioError` names the cause, and may come after some chunks."""
+def decode(recording: Recording, track: int | None = None) -> Generator[Chunk, None, None]:
+    """The recording on the player's clock, with the channels of one `track` or of each in turn.
+
+    An `AudioError` names the cause, and may come after some chunks.
+    """
     try:
         if isinstance(recording, Samples):
+            if track not in (None, 1):
+                raise AudioError(f"there is no track {track}: the recording has 1")
             yield from _slices(recording)
         elif isinstance(recording, Live):
-            yield from _arriving()
+            yield from _arriving(track)
         else:
             with _opened(recording) as file:
-                yield from _decoded(file, _CHUNK_SECONDS)
-    except av.FFmpegError as error:
-        raise AudioError(f"not audio, or damaged ({error.strerror})") from None
+                yield from _decoded(file, track, _CHUNK_SECONDS, _PATIENCE)
     except OSError as error:
+        if re.search(r"\.ark:\d+$", str(recording)):
+            raise AudioError(
+                "this is a place in a Kaldi archive, and those are not read. "
+                "Write the recordings out as files with Kaldi's wav-copy."
+            ) from None
         raise AudioError(error.strerror or str(error)) from None
 
 
 def chunk_of(values: Array, rate: int, duration: float | None) -> Chunk:
-    _check_rate(rate)
-    with np.errstate(over="ignore"):
-        samples = values.astype(np.float32, copy=False)
-    if values.dtype.kind in "iu":
-        # No audio has 64 bits. Python's own integers do, and hold 16.
-        full_scale = 2.0 ** (15 if values.itemsize == 8 else 8 * values.itemsize - 1)
-        samples = samples / full_scale - (values.dtype.kind == "u")
-    return Chunk(samples, rate, duration)
-
-
-def _check_rate(rate: int) -> None:
-    if rate not in _RATES:
-        raise AudioError(f"a sample rate of {rate} Hz is outside {_RATES[0]} to {_RATES[-1]} Hz")
+    check_rate(rate)
+    # Arrays of 64 bits come from Python's own integers, and hold 16.
+    return Chunk(
+        scaled(values, 16 if values.itemsize == 8 else 8 * values.itemsize), rate, duration
+    )
 
 
 def _slices(audio: Samples) -> Iterator[Chunk]:
@@ -98,7 +104,7 @@ def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
         yield output
 
 
-def _arriving() -> Iterator[Chunk]:
+def _arriving(track: int | None) -> Iterator[Chunk]:
     """Standard input, decoded on a thread of its own.
 
     So a microphone's pipe does not overflow while a phrase is worked on, and Ctrl-C is heard
@@ -113,10 +119,8 @@ def _arriving() -> Iterator[Chunk]:
             # A reader of its own, since Python locks `sys.stdin` as it exits
             with open(sys.stdin.fileno(), "rb", closefd=False) as file:
                 pipe = SimpleNamespace(read=file.read1, peek=file.peek, seekable=lambda: False)
-                for chunk in _decoded(pipe, _LIVE_SECONDS):
+                for chunk in _decoded(pipe, track, _LIVE_SECONDS, _LIVE_PATIENCE):
                     queue.put(chunk)
-        except av.FFmpegError as error:
-            queue.put(AudioError(f"not audio that can be piped, as m4a is not ({error.strerror})"))
         except Exception as error:
             queue.put(error)
         queue.put(None)
@@ -128,71 +132,89 @@ def _arriving() -> Iterator[Chunk]:
         yield item
 
 
-def _decoded(file: Any, chunk_seconds: float) -> Iterator[Chunk]:
-    head = file.peek(8)[:8]
+def _decoded(file: Any, track: int | None, step: float, patience: float) -> Iterator[Chunk]:
+    head = file.peek(1024)[:1024]
     if not head:
         raise AudioError("the file is empty")
-    options = _OPTIONS | ({"probesize": "32"} if head.startswith(_SELF_DESCRIBING) else {})
-    with av.open(file, "r", container_options=options) as container:
-        if not container.streams.audio or container.streams.audio[0].codec_context is None:
-            raise AudioError("the file has no sound that can be decoded")
-        stream = container.streams.audio[0]
-        duration = container.duration / av.time_base if container.duration else None
-        seconds = 0.0
-        for frame in _joined(_frames(container, stream), chunk_seconds):
-            values = frame.to_ndarray()
-            if not frame.format.is_planar:
-                values = values.reshape(frame.samples, -1).T
-            yield chunk_of(values, frame.sample_rate, duration)
-            seconds += frame.samples / frame.sample_rate
-        if _lacks_bytes(file, head) or seconds < 0.9 * _promised_seconds(container, stream) - 0.1:
-            raise AudioError(f"the file is cut off after {seconds:.1f} s; its header promises more")
+    quick = head.startswith(_SELF_DESCRIBING) and head[8:11] != b"AVI"
+    options = _OPTIONS | ({"probesize": "32"} if quick else {})
+    try:
+        with av.open(file, "r", container_options=options, **_ANY_TAGS) as container:
+            streams = chosen_streams(container.streams.audio, track)
+            timeline = Timeline(container, streams, step, patience)
+            duration = container.duration / av.time_base if container.duration else None
+            for samples in _played(container, streams, timeline):
+                widths = tuple(each.channels for each in timeline.tracks.values())
+                yield Chunk(samples, timeline.rate, duration, widths)
+            if not timeline.rate and file.seekable():
+                raise AudioError("there are no samples in it")
+            for stream in streams:
+                seconds = timeline.tracks[stream.index].reached
+                promised = _promised_seconds(container, stream)
+                if _lacks_bytes(file, head) or seconds < 0.9 * promised - 0.1:
+                    raise AudioError(
+                        f"the file is cut off after {seconds:.1f} s; its header promises more"
+                    )
+    except Exception as error:  # on damaged files, PyAV raises more than its own errors
+        raise AudioError(_cause(error, head, piped=not file.seekable())) from None
 
 
-def _frames(container: Any, stream: Any) -> Iterator[av.AudioFrame]:
-    """Decoded frames. A few bad packets are passed over, as the tags at the end of an MP3 are."""
-    good = bad = 0
-    for packet in container.demux(stream):
-        try:
-            yield from packet.decode()
-            good += 1
-        except av.InvalidDataError:
-            bad += 1
-            if bad > 3 + good // 100:
-                raise
+def _cause(error: Exception, head: bytes, *, piped: bool) -> str:
+    if head.startswith(b"NIST_1A") and b"embedded-shorten" in head:
+        return "this SPHERE file is compressed with Shorten. Convert it with sph2pipe -f wav."
+    if isinstance(error, AudioError):
+        return str(error)
+    said = getattr(error, "strerror", None) or error
+    if not piped:
+        return f"not audio, or damaged ({said})"
+    if head[4:8] == b"ftyp":
+        return f"an m4a, mp4 or mov file can seldom be piped. Give its path ({said})"
+    return f"not audio, or damaged. Raw samples need a header, so pipe them as WAV ({said})"
 
 
-def _joined(frames: Iterator[av.AudioFrame], seconds: float) -> Iterator[av.AudioFrame]:
-    """Long frames from a codec's short ones, all in the rate and layout of the first."""
-    queue, converter = av.AudioFifo(), None
-    for frame in frames:
-        _check_rate(frame.sample_rate)
-        frame.pts = None
-        try:
-            queue.write(frame)
-        except ValueError:  # files of different kinds were joined
-            kind = frame.format.name, frame.layout.name, frame.sample_rate
-            if converter is None or converter[0] != kind:
-                converter = kind, av.AudioResampler(queue.format, queue.layout, queue.sample_rate)
-            for converted in converter[1].resample(frame):
-                converted.pts = None
-                queue.write(converted)
-        if queue.samples >= seconds * frame.sample_rate and (long := queue.read()):
-            yield long
-    if rest := queue.read():
-        yield rest
+def _played(container: Any, streams: list[Any], timeline: Timeline) -> Iterator[Array]:
+    """A few bad packets are passed over, as the tags at the end of an MP3 are."""
+    # FFmpeg starts a first page of Vorbis at 0, also where it is from the middle of a broadcast.
+    is_plain_ogg = container.format.name == "ogg" and len(container.streams) == 1
+    unsure, page, bad = is_plain_ogg and "opus" not in streams[0].codec_context.name, None, 0
+    try:
+        for count, packet in enumerate(container.demux(streams)):
+            track = timeline.tracks[packet.stream.index]
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError:
+                bad += 1
+                if bad > 3 + count // 100:
+                    raise
+                continue
+            if unsure:
+                page = page or packet.pos
+                unsure = packet.pos in (None, page)
+            if unsure:
+                for frame in frames:
+                    frame.pts = None
+            length = track.length
+            for frame in frames:
+                track.add(frame)
+            if track.length > length:
+                yield from timeline.ready()
+    except av.FFmpegError:
+        yield from timeline.ready(at_end=True)
+        raise
+    yield from timeline.ready(at_end=True)
 
 
 def _lacks_bytes(file: IO[bytes], head: bytes) -> bool:
     """Whether a WAV file is shorter than it says. From a pipe, it says 2 GiB or more instead."""
     if not head.startswith(b"RIFF") or not file.seekable():
         return False
-    promised = int.from_bytes(head[4:], "little")
+    promised = int.from_bytes(head[4:8], "little")
     return os.fstat(file.fileno()).st_size + 1024 < promised < 0x7FFF0000
 
 
 def _promised_seconds(container: Any, stream: Any) -> float:
     """The length in the header, for the formats where it is a count and not an estimate."""
-    name = container.format.name
-    counted = name.startswith(("flac", "mov", "aiff")) or (name == "mp3" and stream.start_time)
-    return float(stream.duration * stream.time_base) if counted and stream.duration else 0.0
+    name, seconds = container.format.name, float((stream.duration or 0) * stream.time_base)
+    if name == "mp3" and stream.start_time:  # of joined files, it is their size over a bit rate
+        return seconds if seconds * (stream.bit_rate or 0) / 8 > 1.05 * container.size else 0.0
+    return seconds if name.startswith(("flac", "mov", "aiff")) else 0.0

@@ -1,7 +1,10 @@
 """Kaldi data directories."""
 
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
+from kowairo.corpus.labels import channel_number, stated_channels
 from kowairo.corpus.text import at_line, locate, read_text
 from kowairo.corpus.utterance import Command, Recording, Utterance
 from kowairo.errors import SourceError
@@ -9,10 +12,18 @@ from kowairo.errors import SourceError
 
 def read_kaldi(folder: Path, *, run_commands: bool = False) -> list[Utterance]:
     """The utterances of `segments`, or else of `wav.scp`, with their speakers and texts."""
-    recordings: dict[str, Recording] = {}
+    recordings: dict[str, Utterance] = {}
+    sides = _sides(folder / "reco2file_and_channel")
     for key, (number, entry) in _entries(folder / "wav.scp").items():
         with at_line(folder / "wav.scp", number):
-            recordings[key] = _recording(entry, folder, run_commands)
+            file, channel = sides.get(key, (key, None))
+            recordings[key] = Utterance(
+                key,
+                _recording(entry, folder, run_commands),
+                channel=channel,
+                recording_ids=(file, key),
+                is_side=channel is not None,
+            )
 
     speakers = {
         key: speaker
@@ -23,8 +34,8 @@ def read_kaldi(folder: Path, *, run_commands: bool = False) -> list[Utterance]:
     texts = _values(folder / "text")
     if not (folder / "segments").exists():
         return [
-            Utterance(key, recording, speakers.get(key), texts.get(key))
-            for key, recording in recordings.items()
+            replace(whole, speaker=speakers.get(key), text=texts.get(key))
+            for key, whole in recordings.items()
         ]
 
     utterances = []
@@ -35,19 +46,35 @@ def read_kaldi(folder: Path, *, run_commands: bool = False) -> list[Utterance]:
                 raise ValueError("expected an utterance, a recording, a start and an end")
             if fields[0] not in recordings:
                 raise ValueError(f"the recording {fields[0]!r} is not in wav.scp")
-            start, end = float(fields[1]), float(fields[2])
+            whole, start, end = recordings[fields[0]], float(fields[1]), float(fields[2])
+            if len(fields) == 4:
+                whole = replace(whole, channel=int(fields[3]) + 1)  # Kaldi counts from 0
             utterances.append(
-                Utterance(
-                    key,
-                    recordings[fields[0]],
-                    speakers.get(key),
-                    texts.get(key),
-                    start,
-                    None if end == -1 else end,
-                    int(fields[3]) + 1 if len(fields) == 4 else None,  # Kaldi counts from 0
+                replace(
+                    whole,
+                    id=key,
+                    speaker=speakers.get(key),
+                    text=texts.get(key),
+                    start=start,
+                    end=None if end == -1 else end,
                 )
             )
     return utterances
+
+
+def _sides(path: Path) -> dict[str, tuple[str, int | None]]:
+    """For each recording, the file that it is from and its channel there."""
+    files = defaultdict[str, dict[str, str]](dict)
+    for key, (number, entry) in _entries(path, required=False).items():
+        with at_line(path, number):
+            if len(fields := entry.split()) != 2 or channel_number(fields[1]) is None:
+                raise ValueError("expected a recording, a file and a channel, such as A or B")
+            files[fields[0]][key] = fields[1]
+    sides: dict[str, tuple[str, int | None]] = {}
+    for file, names in files.items():
+        channels = stated_channels(names.values())
+        sides |= {key: (file, channels[name]) for key, name in names.items()}
+    return sides
 
 
 def _recording(entry: str, folder: Path, run_commands: bool) -> Recording:

@@ -2,19 +2,23 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from kowairo.corpus.text import at_line, read_text
+from kowairo.corpus.decoding import decode
+from kowairo.corpus.labels import check_numbered, is_numbered, stated_channels
+from kowairo.corpus.text import at_line, printable, read_text
 from kowairo.corpus.utterance import Recording, Utterance
-from kowairo.errors import SourceError
+from kowairo.errors import AudioError, SourceError
 
 _LEAST_SECONDS = 0.5  # of a stretch to learn from
-_NUMBERED = re.compile(r"(?i)speaker[-_]\d{1,2}")  # as diarization tools label each recording
+_BARE = re.compile(r"S?\d{1,2}|[A-Z]")  # in RTTM, these too are labels of one recording
 _OTHER_TYPES = (
     *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
     *("FILLER", "EDIT", "IP", "SU", "CB", "A/P"),
@@ -25,35 +29,44 @@ class Label(NamedTuple):
     start: float
     end: float
     speaker: str
+    channel: int | None = None  # from 1; None is the mix
 
 
 def rttm_line(file: str, label: Label) -> str:
     times = f"{label.start:.3f} {label.end - label.start:.3f}"
-    return f"SPEAKER {file} 1 {times} <NA> <NA> {_field(label.speaker)} <NA> <NA>\n"
+    return (
+        f"SPEAKER {file} {label.channel or 1} {times} <NA> <NA> {_field(label.speaker)} <NA> <NA>\n"
+    )
 
 
 def read_rttm(path: Path) -> dict[str, list[Label]]:
     """The labels of each file id. Lines of other types, and comments, are passed over."""
-    labels = defaultdict(list)
+    lines = defaultdict[str, list[tuple[Label, str]]](list)
     for number, line in enumerate(read_text(path).splitlines(), 1):
         fields = line.split()
         with at_line(path, number):
             if fields and fields[0].upper() == "SPEAKER":
-                labels[fields[1] if fields[1:] else ""].append(_label(fields))
+                label = _label(fields)
+                lines[_composed(fields[1])].append((label, fields[2]))
             elif fields and not (fields[0][0] in ";#" or fields[0].upper() in _OTHER_TYPES):
                 raise ValueError("an RTTM line starts with SPEAKER and a space")
-    if not labels:
+    if not lines:
         raise SourceError(f"{path}: there is no SPEAKER line in it")
+    labels = {}
+    for file, own in lines.items():
+        channels = stated_channels({name for _, name in own})
+        labels[file] = [label._replace(channel=channels[name]) for label, name in own]
     return labels
 
 
 def file_ids(utterances: Sequence[Utterance]) -> list[str]:
     """For each: its recording's id in a list, or else its file's name without the extension."""
-    files, owners = list(map(_file_id, utterances)), dict[str, Recording]()
-    for file, utterance in zip(files, utterances, strict=True):
-        if (other := owners.setdefault(file, utterance.recording)) != utterance.recording:
+    files, owners = [_ids(u)[0] for u in utterances], dict[tuple[str, int | None], Recording]()
+    for file, u in zip(files, utterances, strict=True):
+        other = owners.setdefault((file, u.channel if u.is_side else None), u.recording)
+        if other != u.recording:
             raise SourceError(
-                f"{other} and {utterance.recording} would have one id in RTTM. Rename one of them."
+                f"{other} and {u.recording} would have one id in RTTM. Rename one of them."
             )
     return files
 
@@ -65,32 +78,96 @@ def with_rttm(
 
     A name that is how RTTM would write one of the `known` is taken for that one.
     """
-    labels, files, found = read_rttm(path), file_ids(utterances), list[Utterance]()
+    labels, files = read_rttm(path), file_ids(utterances)
     if len(labels) == 1 and {*files} == {_field(path.stem)}:  # it is named for the recording
         files = [*labels] * len(files)
-    names, homes = {_field(name): name for name in sorted(known)}, dict[str, str]()
-    for file, utterance in zip(files, utterances, strict=True):
-        if file not in labels:
-            others = ", ".join([*labels][:5])
-            raise SourceError(f"{path}: it has no lines for {file}, but for {others}")
-        for start, end, speaker in _alone(labels[file]):
-            if _NUMBERED.fullmatch(speaker) and homes.setdefault(speaker, file) != file:
-                raise SourceError(
-                    f"{path}: {speaker} of {homes[speaker]} need not be {speaker} of {file}. "
-                    "Give the speakers names."
-                )
-            start, end = max(start, utterance.start), min(end, utterance.end or math.inf)
-            if end - start >= _LEAST_SECONDS:
-                place, name = str(utterance.recording), names.get(speaker, speaker)
-                found.append(replace(utterance, id=place, speaker=name, start=start, end=end))
+    else:
+        files = _listed(utterances, labels, path)
+    parts = defaultdict[tuple[str, Recording, int | None, int | None], list[Utterance]](list)
+    channels = defaultdict[str, set[int | None]](set)
+    for file, u in zip(files, utterances, strict=True):
+        parts[file, u.recording, u.track, u.channel].append(u)
+        channels[file].add(u.channel)
+
+    names, found = {_field(name): name for name in sorted(known)}, list[Utterance]()
+    for (file, recording, *_), own in parts.items():
+        stretches = _stretches(labels[file], own[0], one_of_several=len(channels[file]) > 1)
+        for utterance in own:
+            for start, end, speaker, channel in stretches:
+                start, end = max(start, utterance.start), min(end, utterance.end or math.inf)
+                if end - start >= _LEAST_SECONDS:
+                    found.append(
+                        replace(
+                            utterance,
+                            id=str(recording),
+                            speaker=names.get(speaker, speaker),
+                            start=start,
+                            end=end,
+                            channel=channel,
+                            is_numbered=is_numbered(speaker) or bool(_BARE.fullmatch(speaker)),
+                        )
+                    )
     if not found:
         raise SourceError(f"{path}: nobody in it speaks alone for {_LEAST_SECONDS} s")
+    try:
+        check_numbered(found)
+    except SourceError as error:
+        raise SourceError(f"{path}: {error}") from None
     return found
 
 
-def _file_id(utterance: Utterance) -> str:
+def _ids(utterance: Utterance) -> list[str]:
+    """What RTTM may call its recording, with the best first."""
     listed = utterance.is_whole and utterance.id != str(utterance.recording)
-    return _field(utterance.id if listed else Path(str(utterance.recording)).stem)
+    own = utterance.recording_ids or [utterance.id] * listed
+    return [_field(name) for name in (*own, Path(str(utterance.recording)).stem)]
+
+
+def _listed(
+    utterances: Sequence[Utterance], labels: dict[str, list[Label]], path: Path
+) -> list[str]:
+    """The id under which each has its lines. A file's name serves only if it is no other's."""
+    owners = defaultdict[str, set[Recording]](set)
+    for utterance in utterances:
+        for name in _ids(utterance):
+            owners[name].add(utterance.recording)
+    files = []
+    for utterance in utterances:
+        *names, stem = _ids(utterance)
+        names += [stem] * (len(owners[stem]) == 1 or not names)
+        if (file := next((n for n in map(_composed, names) if n in labels), None)) is None:
+            others = ", ".join([*labels][:5])
+            raise SourceError(f"{path}: it has no lines for {names[0]}, but for {others}")
+        files.append(file)
+    return files
+
+
+def _stretches(labels: list[Label], utterance: Utterance, *, one_of_several: bool) -> list[Label]:
+    """Where one person speaks alone on a channel that the utterance has."""
+    stated, own = {label.channel for label in labels}, utterance.channel
+    groups: dict[int | None, list[Label]]
+    if own and (one_of_several or stated != {None}):
+        groups = {own: [label for label in labels if (label.channel or 1) == own]}
+    elif stated == {None} or _is_mono(utterance):
+        groups = {own: labels}
+    else:
+        groups = defaultdict(list)
+        for label in labels:
+            groups[label.channel or 1].append(label)
+    return [
+        label._replace(channel=channel)
+        for channel, group in groups.items()
+        for label in _alone(group)
+    ]
+
+
+def _is_mono(utterance: Utterance) -> bool:
+    """As a call is whose channels were mixed after it was labelled."""
+    if utterance.is_live:
+        return False
+    with suppress(AudioError), closing(decode(utterance.recording, utterance.track)) as chunks:
+        return any(len(chunk.samples) == 1 for chunk in islice(chunks, 1))
+    return False
 
 
 def _label(fields: list[str]) -> Label:
@@ -113,7 +190,7 @@ def _is_confidence(field: str) -> bool:
 
 def _alone(labels: Sequence[Label]) -> list[Label]:
     changes: dict[float, Counter[str]] = defaultdict(Counter)
-    for start, end, speaker in labels:
+    for start, end, speaker, _ in labels:
         changes[start][speaker] += 1
         changes[end][speaker] -= 1
     speaking, alone = Counter[str](), list[Label]()
@@ -121,9 +198,14 @@ def _alone(labels: Sequence[Label]) -> list[Label]:
         speaking.update(changes[start])
         if len(speaking := +speaking) == 1:
             goes_on = alone and alone[-1].end == start and alone[-1].speaker in speaking
-            alone.append(Label(alone.pop().start if goes_on else start, end, *speaking))
+            alone.append(Label(alone.pop().start if goes_on else start, end, next(iter(speaking))))
     return alone
 
 
 def _field(text: str) -> str:
-    return "_".join(text.split()) or "_"
+    return printable("_".join(text.split())) or "_"
+
+
+def _composed(name: str) -> str:
+    """A Mac keeps the accents of a file's name apart from their letters."""
+    return unicodedata.normalize("NFC", name)

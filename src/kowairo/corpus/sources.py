@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,7 @@ def read_source(
     *,
     sample_rate: int | None = None,
     channel: int | None = None,
+    track: int | None = None,
     run_commands: bool = False,
     features: bool = False,
 ) -> list[Utterance]:
@@ -41,7 +42,10 @@ def read_source(
     sample_rate
         In Hz, for arrays that come without one.
     channel
-        The channel to use, from 1. By default they are mixed.
+        The channel to use, from 1. By default they are mixed. What a list puts on another
+        channel is left out.
+    track
+        The audio track to use, from 1. By default all are mixed, but for dubs and commentaries.
     run_commands
         Whether the shell commands in a Kaldi `wav.scp` may be run.
     features
@@ -66,11 +70,19 @@ def read_source(
     utterances = read(source)
     if len(utterances) > 1 and any(utterance.is_live for utterance in utterances):
         raise UsageError("Standard input, -, must be the only source.")
-    if channel is None:
+    return _only(_only(utterances, "track", track), "channel", channel)
+
+
+def _only(utterances: list[Utterance], kind: str, number: int | None) -> list[Utterance]:
+    if number is None:
         return utterances
-    if channel < 1:
-        raise UsageError(f"Channels count from 1, so there is no channel {channel}.")
-    return [replace(utterance, channel=channel) for utterance in utterances]
+    if number < 1:
+        raise UsageError(f"{kind.title()}s count from 1, so there is no {kind} {number}.")
+    choice: dict[str, Any] = {kind: number}
+    kept = [replace(u, **choice) for u in utterances if getattr(u, kind) in (None, number)]
+    if utterances and not kept:
+        raise UsageError(f"The list has nothing on {kind} {number}.")
+    return kept
 
 
 def is_collection(path: Path) -> bool:

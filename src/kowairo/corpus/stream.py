@@ -11,6 +11,7 @@ import numpy as np
 import soxr
 
 from kowairo.corpus.decoding import Chunk, decode
+from kowairo.corpus.tracks import CODEC_DELAY
 from kowairo.corpus.utterance import Recording, Utterance
 from kowairo.errors import AudioError
 from kowairo.features.vad import quietest
@@ -37,13 +38,13 @@ def stream(utterances: Sequence[Utterance], rate: int) -> Iterator[Piece]:
 
     Pieces of utterances that overlap in one recording may be interleaved.
     """
-    by_recording: dict[Recording, list[_Cursor]] = {}
+    by_recording: dict[tuple[Recording, int | None], list[_Cursor]] = {}
     for index, utterance in enumerate(utterances):
         cursor = _Cursor(index, utterance, utterance.start)
-        by_recording.setdefault(utterance.recording, []).append(cursor)
-    for recording, cursors in by_recording.items():
+        by_recording.setdefault((utterance.recording, utterance.track), []).append(cursor)
+    for (recording, track), cursors in by_recording.items():
         try:
-            yield from _cut(recording, cursors, rate)
+            yield from _cut(recording, track, cursors, rate)
         except AudioError as error:
             for cursor in cursors:
                 if not cursor.done:
@@ -56,7 +57,7 @@ def stated_seconds(utterance: Utterance) -> float:
         return utterance.end - utterance.start
     with suppress(AudioError, OSError, ValueError):
         if isinstance(path := utterance.recording, Path) and path.stat().st_size > 1 << 20:
-            with closing(decode(path)) as chunks:
+            with closing(decode(path, utterance.track)) as chunks:
                 return max((chunk.duration or 0) - utterance.start for chunk in islice(chunks, 1))
     return 0.0
 
@@ -82,6 +83,8 @@ class _Cursor:
         available = (offset + held.samples.shape[1]) / held.rate
         if at_end and (start >= available or (end or 0) > available + _OVERSHOOT_SECONDS):
             yield self.fail(f"the recording ends at {available:.2f} s, before the segment does")
+        is_split = self.utterance.is_side and len(held.samples) == 1
+        channel = None if is_split else self.utterance.channel
         while not self.done:
             stop = available if end is None else min(end, available)
             last = stop - self.position <= 1.5 * PIECE_SECONDS
@@ -92,7 +95,7 @@ class _Cursor:
                 round(self.position * held.rate) - offset, round(stop * held.rate) - offset
             )
             try:
-                samples = Mixer(self.utterance.channel).mono(held.samples[:, span])
+                samples = Mixer(channel).mono(held.samples[:, span], held.tracks, held.rate)
             except AudioError as error:
                 yield self.fail(str(error))
                 return
@@ -103,11 +106,13 @@ class _Cursor:
             self.position, self.done = stop, last
 
 
-def _cut(recording: Recording, cursors: list[_Cursor], rate: int) -> Iterator[Piece]:
+def _cut(
+    recording: Recording, track: int | None, cursors: list[_Cursor], rate: int
+) -> Iterator[Piece]:
     waiting = deque(sorted(cursors, key=lambda cursor: cursor.position))
     active: list[_Cursor] = []
     held, offset = None, 0
-    with closing(decode(recording)) as chunks:
+    with closing(decode(recording, track)) as chunks:
         for chunk in chunks:
             if held is not None:
                 chunk = chunk._replace(samples=np.hstack([held.samples, chunk.samples]))
@@ -148,7 +153,8 @@ class Mixer:
     def __init__(self, choice: int | None) -> None:
         self._choice, self._products = choice, np.zeros(())
 
-    def mono(self, channels: Array) -> Array:
+    def mono(self, channels: Array, tracks: Sequence[int] = (), rate: int = 0) -> Array:
+        """`tracks` counts the channels of each, if they come from several at this `rate`."""
         if (choice := self._choice) is not None:
             if choice > len(channels):
                 raise AudioError(f"there is no channel {choice}: the recording has {len(channels)}")
@@ -156,7 +162,22 @@ class Mixer:
         check_finite(channels)
         if len(channels) == 1 or not channels.size:
             return np.ascontiguousarray(channels[0])
+        if len(tracks) > 1:
+            first, *others = np.split(channels, np.cumsum(tracks)[:-1])
+            reach = round(CODEC_DELAY * rate)
+            channels = np.vstack([first, *(_in_step(other, first, reach) for other in others)])
         varying = channels - channels.mean(axis=1, keepdims=True)
         self._products = products = self._products + varying @ varying.T
         signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1)
         return (signs * signs[0] / len(channels)).astype(np.float32) @ channels
+
+
+def _in_step(track: Array, first: Array, reach: int) -> Array:
+    """A track that repeats the first, moved by up to `reach` samples so that it is no echo."""
+    own, other = track.sum(axis=0), first.sum(axis=0)
+    size = 1 << (len(own) + 2 * reach).bit_length()
+    products = np.fft.irfft(np.fft.rfft(own, size) * np.fft.rfft(other, size).conj())
+    near = np.abs(np.r_[products[size - reach :], products[: reach + 1]])
+    if not near.max() > 0.5 * np.linalg.norm(own) * np.linalg.norm(other):
+        return track
+    return np.pad(track, [(0, 0), (reach, reach)])[:, near.argmax() :][:, : len(own)]

@@ -7,13 +7,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from kowairo.corpus.labels import is_numbered
 from kowairo.corpus.text import read_text
 from kowairo.errors import SourceError
 
 _TIME = r"((?:\d{1,6}:)?\d{1,2}:\d{1,2}[.,]\d{1,3})"
-# A cue's line of times, and then any tags of SRT that place the cue and must stay first
-_CUE = re.compile(rf"(?m)^[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}.*\n(?=[ \t]*\S)(?:\{{\\[^}}\n]*\}})*")
+_CUE = re.compile(
+    rf"(?m)^[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}.*\n"
+    # YouTube's first line of one space, which is not one that parts an empty cue from the next
+    r"(?:(?:[ \t]+\n)+(?!(?:.*\n)?[ \t]*[\d:.,]+[ \t]*-->))?"
+    r"(?=[ \t]*\S)(?:\{\\[^}\n]*\})*"  # tags of SRT that place the cue must stay first
+)
+# A speaker as we write one. We give a voice of WebVTT no class, no end and no second voice.
+_VOICES = {
+    "srt": re.compile(r"\[([^]\n]+)\] (?=[ \t]*\S)"),
+    "vtt": re.compile(r"<v ([^>\n]+)>(?!(?:.+\n)*?.*?</?v[ .>])"),
+}
+_SOUNDS = re.compile(
+    r"(?i)\b(?:music|laugh(?:s|ing|ter)?|applause|(?:cheer|chuckle?|clap|cough|gasp|groan|scream|sigh"
+    r"|sob|whisper)(?:s|ing)?|sing(?:s|ing)|inaudible|crosstalk|noise|silence)\b|♪"
+)
+_NAMED_SHARE = 0.9  # of the spoken cues, in a file that has been given speakers
 _UNTAGGED = str.maketrans("<>{}", "‹›()")  # SRT has no escapes, and players obey tags
+_UNBRACKETED = str.maketrans("[]", "()")
 
 
 class Cue(NamedTuple):
@@ -44,20 +60,45 @@ class SubtitleFile:
         return cls(text)
 
     def with_speakers(self, speaker_during: Callable[[float, float], str | None]) -> str:
-        """Each cue's speaker goes before its text. Nothing else changes."""
-        form = "vtt" if self.text.lstrip().startswith("WEBVTT") else "srt"
+        """Each cue's speaker goes before its text, in place of an earlier run's.
 
-        def named(cue: re.Match[str]) -> str:
-            if form == "vtt" and self.text.startswith(("<v ", "<v."), cue.end()):
-                return cue[0]
-            return cue[0] + _voice(speaker_during(_seconds(cue[1]), _seconds(cue[2])), form)
+        Nothing else changes.
+        """
+        text, form = self.text, "vtt" if self.text.lstrip().startswith("WEBVTT") else "srt"
+        speakers = {
+            cue.end(): speaker_during(_seconds(cue[1]), _seconds(cue[2]))
+            for cue in _CUE.finditer(text)
+        }
+        earlier, parts, done = self._earlier(speakers, form), [], 0
+        for place, speaker in speakers.items():
+            parts.append(text[done:place])
+            done = place
+            while (tag := _VOICES[form].match(text, done)) and (
+                tag[0] in earlier or is_numbered(tag[1])
+            ):
+                done = tag.end()
+            if not (form == "vtt" and text.startswith(("<v ", "<v."), done)):
+                parts.append(_voice(speaker, form))
+        return "".join(parts) + text[done:]
 
-        return _CUE.sub(named, self.text)
+    def _earlier(self, speakers: dict[int, str | None], form: str) -> set[str]:
+        """The tags that name speakers, where others are the author's: [laughs], [door slams].
+
+        They are those of this run, and those that start the spoken cues if nearly all have one.
+        """
+        tags = {place: _VOICES[form].match(self.text, place) for place in speakers}
+        names = {place: tag[0] for place, tag in tags.items() if tag and not _SOUNDS.search(tag[1])}
+        spoken = [place for place, speaker in speakers.items() if speaker]
+        named = [names[place] for place in spoken if place in names]
+        earlier = {_voice(speaker, form) for speaker in {*speakers.values()}}
+        if len(named) >= max(_NAMED_SHARE * len(spoken), 2 if form == "srt" else 1):
+            earlier.update(named if form == "srt" else names.values())
+        return earlier
 
 
 def _voice(speaker: str | None, form: str) -> str:
     name = _plain(" ".join((speaker or "").split()), form)
-    return name and (f"<v {name}>" if form == "vtt" else f"[{name}] ")
+    return name and (f"<v {name}>" if form == "vtt" else f"[{name.translate(_UNBRACKETED)}] ")
 
 
 def _plain(text: str, form: str) -> str:

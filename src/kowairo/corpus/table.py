@@ -5,12 +5,16 @@ import io
 import re
 from pathlib import Path
 
+from kowairo.corpus.labels import channel_number, is_numbered
 from kowairo.corpus.text import at_line, locate, read_text
 from kowairo.corpus.utterance import Utterance
 from kowairo.errors import SourceError
 
-_COLUMNS = ("path", "speaker", "text", "start", "end")
+_COLUMNS = ("path", "speaker", "text", "start", "end", "duration", "channel", "track")
+_TURNS = {"id", "start", "end", "speaker"}  # as `track` and `transcribe` write them
+_GUARD = re.compile(r"\A'(?=\s*[=+\-@])")  # which keeps a spreadsheet from running a cell
 _MAX_TITLE_LINES = 20
+_ROUNDING_SECONDS = 1
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -25,7 +29,11 @@ def read_table(path: Path) -> list[Utterance]:
             cells = [cell.strip() for cell in row]
             if any(cells) and _names(cells) != header:
                 with at_line(path, skipped + rows.line_num):
-                    utterances.append(_utterance(header, cells, path.parent, delimiter))
+                    named = _row(header, cells, delimiter)
+                    if "path" in header or "error" not in named:  # a failure is no turn
+                        utterances.append(
+                            _utterance(named, "path" in header, path.parent, delimiter)
+                        )
     except csv.Error as error:
         line = skipped + rows.line_num
         raise SourceError(f"{path}, line {line}: a quotation mark is amiss ({error})") from None
@@ -37,36 +45,72 @@ def _names(cells: list[str]) -> list[str]:
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The header is the first line with a cell named "path", and it shows the delimiter."""
+    """The header is the first line with a cell named "path", or those of turns.
+
+    It shows the delimiter.
+    """
     for number, line in enumerate(lines[:_MAX_TITLE_LINES], 1):
         for delimiter in "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|":
             cells = csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
             header = _names(next(cells))
-            if "path" in header:
+            if "path" in header or _TURNS.issubset(header):
                 if twice := [name for name in _COLUMNS if header.count(name) > 1]:
                     raise SourceError(f"{path}, line {number}: two columns are named {twice[0]}")
                 return number, delimiter, header
     raise SourceError(
         f"{path}: no header with a column named path. "
-        "The columns are path and, if you have them, speaker, text, start and end."
+        "The columns are path and, if you have them, speaker, text, start, end or duration, "
+        "channel and track."
     )
 
 
-def _utterance(header: list[str], cells: list[str], folder: Path, delimiter: str) -> Utterance:
+def _row(header: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
     if any(cells[len(header) :]):
         raise ValueError(f"more cells than the header has. Quote any that holds {delimiter!r}.")
-    row = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
-    if "path" not in row:
+    return {name: _GUARD.sub("", cell) for name, cell in zip(header, cells, strict=False) if cell}
+
+
+def _utterance(row: dict[str, str], has_path: bool, folder: Path, delimiter: str) -> Utterance:
+    if not (name := row.get("path" if has_path else "id")):
         raise ValueError("the path is empty")
-    recording = locate(row["path"], [folder, Path()])
+    # An id is a path as it was given to the command that wrote the table.
+    recording = locate(name, [folder, Path()] if has_path else [Path(), folder])
+    start, end = _span(row, delimiter)
     return Utterance(
         str(recording),
         recording,
         row.get("speaker"),
         row.get("text"),
-        _seconds(row.get("start", "0"), delimiter),
-        _seconds(row["end"], delimiter) if "end" in row else None,
+        start,
+        end,
+        _number(row, "channel"),
+        _number(row, "track"),
+        is_numbered="start" in row and is_numbered(row.get("speaker", "")),
     )
+
+
+def _span(row: dict[str, str], delimiter: str) -> tuple[float, float | None]:
+    start = _seconds(row.get("start", "0"), delimiter)
+    end = _seconds(row["end"], delimiter) if "end" in row else None
+    if "duration" not in row:
+        return start, end
+    if "start" not in row and row.keys() & {"offset", "onset", "begin"}:
+        raise ValueError("a duration counts from the column named start. Rename that column.")
+    later = round(start + _seconds(row["duration"], delimiter), 6)
+    if end is not None and abs(end - later) > _ROUNDING_SECONDS:
+        raise ValueError(f"the end is {end:g} s, but the start and duration make {later:g} s")
+    return start, later if end is None else end
+
+
+def _number(row: dict[str, str], column: str) -> int | None:
+    if column not in row:
+        return None
+    # pandas writes whole numbers as 2.0 in a column that has empty cells.
+    if (number := channel_number(re.sub(r"[.,]0+$", "", row[column]))) is None:
+        raise ValueError(
+            f"{row[column]!r} is no {column} of a recording. Count from 1, or rename the column."
+        )
+    return number
 
 
 def _seconds(cell: str, delimiter: str) -> float:

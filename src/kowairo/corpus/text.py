@@ -11,6 +11,7 @@ from kowairo.errors import SourceError
 
 MAX_BYTES = 1 << 29  # of any file that is read whole
 
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _HTK_ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
 
 
@@ -42,6 +43,11 @@ def at_line(path: Path, number: int) -> Iterator[None]:
         yield
     except ValueError as error:
         raise SourceError(f"{path}, line {number}: {error}") from None
+
+
+def printable(name: str) -> str:
+    """With escapes for control characters, and for a file name's bytes that are not UTF-8."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], name)
 
 
 def htk_unescaped(word: str) -> str:

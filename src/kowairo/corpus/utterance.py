@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kowairo.corpus.text import printable
 from kowairo.errors import UsageError
 from kowairo.runtime.arrays import Array
 
@@ -68,6 +69,10 @@ class Utterance:
     start: float = 0.0
     end: float | None = None  # None is the end of the recording
     channel: int | None = None  # from 1; None mixes them
+    track: int | None = None  # from 1; None takes the channels of each in turn
+    recording_ids: tuple[str, ...] = ()  # what its list calls the recording; RTTM's id is first
+    is_side: bool = False  # of a call, so that a mono recording is its `channel` already
+    is_numbered: bool = False  # its speaker is a label that holds in this recording alone
 
     @property
     def is_whole(self) -> bool:
@@ -86,7 +91,7 @@ class Utterance:
     @property
     def label(self) -> str:
         """For messages. A file's name need not be valid Unicode, and this is."""
-        text = self.id.encode(errors="backslashreplace").decode()
+        text = printable(self.id)
         return f"{text} at {self.start:g} s" if self.is_excerpt else text
 
     def anchored(self) -> "Utterance":
@@ -110,3 +115,5 @@ class Utterance:
             raise ValueError(f"the end, {self.end:g} s, is not after the start, {self.start:g} s")
         if self.channel is not None and self.channel < 1:
             raise ValueError(f"channels count from 1, so there is no channel {self.channel}")
+        if self.track is not None and self.track < 1:
+            raise ValueError(f"tracks count from 1, so there is no track {self.track}")
