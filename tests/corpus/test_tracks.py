@@ -127,9 +127,12 @@ def test_an_ordinary_file_gives_just_the_decoders_samples(tmp_path, name, codec,
     track = {"codec": codec, "rate": rate, "parts": {1.4 * (name == "a.ts"): noise(6, rng)}}
     path = write_tracks(tmp_path / name, track)
     path.write_bytes(path.read_bytes() * copies)
-    with av.open(path) as file:
-        expected = np.hstack([frame.to_ndarray() for frame in file.decode(audio=0)])
-    assert_array_equal(channels_of(path)[0], expected)
+    expected = []
+    with av.open(str(path)) as file:
+        for packet in file.demux(audio=0):
+            with suppress(av.InvalidDataError):  # a chained Ogg's headers, in FFmpeg 7
+                expected += [frame.to_ndarray() for frame in packet.decode()]
+    assert_array_equal(channels_of(path)[0], np.hstack(expected))
 
 
 def test_a_broadcast_that_is_joined_late_starts_at_once(tmp_path, rng):

@@ -216,5 +216,9 @@ def _promised_seconds(container: Any, stream: Any) -> float:
     """The length in the header, for the formats where it is a count and not an estimate."""
     name, seconds = container.format.name, float((stream.duration or 0) * stream.time_base)
     if name == "mp3" and stream.start_time:  # of joined files, it is their size over a bit rate
-        return seconds if seconds * (stream.bit_rate or 0) / 8 > 1.05 * container.size else 0.0
+        return (
+            seconds
+            if seconds * (stream.codec_context.bit_rate or 0) / 8 > 1.05 * container.size
+            else 0.0
+        )
     return seconds if name.startswith(("flac", "mov", "aiff")) else 0.0
