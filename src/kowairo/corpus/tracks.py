@@ -39,11 +39,11 @@ def check_rate(rate: int) -> None:
 
 def scaled(values: Array, bits: int) -> Array:
     """Float32 with a full scale of 1, from floats or from integers of so many bits."""
-    with np.errstate(over="ignore"):
-        samples = values.astype(np.float32, copy=False)
-    if values.dtype.kind in "iu":
-        return samples / 2.0 ** (bits - 1) - (values.dtype.kind == "u")
-    return samples
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32, copy=False)
+    samples = np.multiply(values, 2.0 ** (1 - bits), dtype=np.float32)
+    return samples - 1 if values.dtype.kind == "u" else samples
 
 
 def chosen_streams(streams: Sequence[Any], track: int | None) -> list[Any]:
@@ -128,11 +128,10 @@ class Track:
         self._clock, self._step, self._patience = clock, step, patience
         self._sound = self._silence = 0.0  # seconds decoded, and seconds put in
         self._allowance = float(_LONGEST_GAP)  # of silence, beyond what the sound has earned
-        self._origin: float | None = None  # the lag of sound that has no silence before it
-        self._lag = 0.0
+        self._origin = 0.0  # the lag of sound that has no silence before it
+        self._lag, self._is_timed = 0.0, False
         self._doubted = deque[tuple[av.AudioFrame, float, float]]()  # with lag and sound before
-        self._kind: tuple[str, int, int] | None = None
-        self._fifo, self._full = av.AudioFifo(), 0.0
+        self._fifo, self._fifo_channels, self._due = av.AudioFifo(), 0, step
         self._resampler: Any = None
         self._ready = deque[Array]()
 
@@ -142,17 +141,17 @@ class Track:
         return self._sound + max(self._lag, 0)
 
     def add(self, frame: av.AudioFrame) -> None:
-        rate = frame.sample_rate
         if not self.rate:
-            self.rate, self.channels = rate, frame.layout.nb_channels
-        before, self._sound = self._sound, self._sound + frame.samples / (rate or 1)
+            self.rate, self.channels = frame.sample_rate, frame.layout.nb_channels
+        before = self._sound
+        self._sound += frame.samples / frame.sample_rate
         if self._clock and (time := frame.time) is not None:
-            self._lag = time - before
-            if self._origin is None:
-                self._origin = self._clock.origin(self._lag)
-                if (late := self._gap(self._lag)) <= _LEAST_GAP:  # than another track
+            self._lag = lag = time - before
+            if not self._is_timed:
+                self._is_timed, self._origin = True, self._clock.origin(lag)
+                if (late := self._gap(lag)) <= _LEAST_GAP:  # than another track
                     self.pad(round(late * self.rate))
-        if self._doubted or (self._origin is not None and not self._fits(self._lag)):
+        if self._doubted or not self._fits(self._lag):
             self._doubted.append((frame, self._lag, before))
             self._settle(self._sound - self._patience)
         else:
@@ -179,10 +178,10 @@ class Track:
         return parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.hstack(parts)
 
     def _gap(self, lag: float) -> float:
-        return lag - (self._origin or 0) - self._silence
+        return lag - self._origin - self._silence
 
     def _fits(self, lag: float) -> bool:
-        return -_LONGEST_OVERLAP <= self._gap(lag) <= _LEAST_GAP
+        return -_LONGEST_OVERLAP <= lag - self._origin - self._silence <= _LEAST_GAP
 
     def _settle(self, until: float) -> None:
         """Place the frames that wait. A jump counts only as far as all that follow it agree."""
@@ -195,7 +194,7 @@ class Track:
                 gap = max(self._gap(min(lags)), 0) + min(self._gap(max(lags)), 0)
                 allowed = min(self._allowance + _SILENCE_PER_SOUND * before, _LONGEST_GAP)
                 if not -_LONGEST_OVERLAP <= gap <= max(allowed, _LEAST_GAP):
-                    self._origin = (self._origin or 0) + gap
+                    self._origin += gap
                 elif gap > _LEAST_GAP:
                     self.pad(round(gap * self.rate))
                     self._allowance -= gap
@@ -203,15 +202,19 @@ class Track:
             self._write(frame)
 
     def _write(self, frame: av.AudioFrame) -> None:
-        kind = frame.format.name, frame.layout.nb_channels, frame.sample_rate
-        if kind != self._kind:  # the first frame, or files of different kinds were joined
+        frame.pts = None
+        try:
+            if frame.layout.nb_channels != self._fifo_channels:  # not every PyAV checks these
+                raise ValueError
+            self._fifo.write(frame)
+        except ValueError:  # the first frame, or files of different kinds were joined
             check_rate(frame.sample_rate)
             self._drain(last=True)
-            self._kind, self._fifo, self._full = kind, av.AudioFifo(), self._step * kind[2]
-        frame.pts = None
-        self._fifo.write(frame)
-        if self._fifo.samples >= self._full:
+            self._fifo, self._fifo_channels = av.AudioFifo(), frame.layout.nb_channels
+            self._fifo.write(frame)
+        if self._sound >= self._due:
             self._drain(last=False)
+            self._due = self._sound + self._step
 
     def _drain(self, *, last: bool) -> None:
         """A codec's short frames are converted many at a time."""
