@@ -179,7 +179,7 @@ def _played(container: Any, streams: list[Any], timeline: Timeline) -> Iterator[
     unsure, page, bad = is_plain_ogg and "opus" not in streams[0].codec_context.name, None, 0
     try:
         for count, packet in enumerate(container.demux(streams)):
-            track = timeline.tracks[packet.stream_index]
+            track = timeline.tracks[packet.stream.index]  # `stream_index` is 0 as PyAV 14 flushes
             try:
                 frames = packet.decode()
             except av.InvalidDataError:
