@@ -60,5 +60,5 @@ def test_the_sharing_study_resumes_and_gives_the_same_numbers(labels, tmp_path, 
 
 
 def test_a_study_never_overwrites_a_table_of_the_user(labels):
-    with pytest.raises(UsageError, match=r"labels\.csv would be overwritten"):
+    with pytest.raises(UsageError, match=r"labels\.csv: this exists, and is not"):
         study_sharing(VOICES, labels, labels.with_suffix(".html"))

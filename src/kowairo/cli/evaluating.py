@@ -32,10 +32,12 @@ def evaluate(
 ) -> None:
     """Measure how often speakers are confused, missed, or taken for strangers."""
     from kowairo.evaluation import identification
-    from kowairo.runtime.outputs import check_writable
+    from kowairo.runtime.outputs import check_output
 
     if report:
-        check_writable(report)
+        from kowairo.evaluation.page import PAGE
+
+        check_output(report, PAGE, [enroll, test])
     utterances = o.read([test], channel, run_commands)
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)

@@ -44,6 +44,10 @@ def track(
     rttm: Annotated[
         Path | None, Option(metavar="FILE", help="Also write RTTM.", rich_help_panel=_OUTPUT)
     ] = None,
+    force: Annotated[
+        bool,
+        Option("--force", help="Replace an RTTM that has other names.", rich_help_panel=_OUTPUT),
+    ] = False,
     plot: Annotated[
         Path | None,
         Option(metavar="FILE.png", help="Also draw a timeline.", rich_help_panel=_OUTPUT),
@@ -62,7 +66,7 @@ def track(
     run_commands: o.RunCommands = False,
 ) -> None:
     """Find who spoke when in recordings."""
-    from kowairo.corpus.rttm import Label, file_ids, rttm_line
+    from kowairo.corpus.rttm import RTTM, Label, check_unedited, file_ids, rttm_line
     from kowairo.corpus.subtitles import SubtitleFile
     from kowairo.diarization.turns import speaker_during
     from kowairo.library import tracking
@@ -71,18 +75,18 @@ def track(
     utterances = o.read(sources, channel, run_commands)
     if subtitles and (len(utterances) > 1 or form != TurnFormat.table):
         raise UsageError("--subtitles is for one recording, and takes the place of --format.")
-    if rttm and rttm == plot:
+    if rttm and plot and rttm.resolve() == plot.resolve():
         raise UsageError("--rttm and --plot need two files.")
     cues, names = subtitles and SubtitleFile.read(subtitles), [u.id for u in utterances]
     files = dict(zip(names, file_ids(utterances) if rttm or form == "rttm" else names, strict=True))
     recordings = ("/dev/stdin" if u.is_live else u.recording for u in utterances)
     inputs = [*sources, library, subtitles, encoder, *recordings]
-    for output in filter(None, (rttm, plot)):
-        check_output(output, inputs)
+    if rttm:
+        check_output(rttm, RTTM, inputs)
     if plot:
         from kowairo.evaluation.timeline import check_plot, plot_turns
 
-        check_plot(plot, len(files))
+        check_plot(plot, len(files), inputs)
 
     def line(turn: "Turn") -> str:
         return rttm_line(files[turn.id], Label(turn.start, turn.end, str(turn.speaker)))
@@ -100,6 +104,8 @@ def track(
     turns, chosen = list["Turn"](), o.chosen_encoder(encoder, conventions)
     with ExitStack() as stack:
         opened = stack.enter_context(o.naming_library(library, run_commands, chosen))
+        if rttm and not force:
+            check_unedited(rttm, (s.name for s in opened.speakers()) if opened else ())
         found = tracking.track(
             utterances,
             opened,

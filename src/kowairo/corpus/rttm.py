@@ -11,13 +11,19 @@ from typing import NamedTuple
 
 from kowairo.corpus.text import at_line, read_text
 from kowairo.corpus.utterance import Recording, Utterance
-from kowairo.errors import SourceError
+from kowairo.errors import SourceError, UsageError
+from kowairo.runtime.outputs import Kind, holds_data
 
 _LEAST_SECONDS = 0.5  # of a stretch to learn from
 _NUMBERED = re.compile(r"(?i)speaker[-_]\d{1,2}")  # as diarization tools label each recording
 _OTHER_TYPES = (
     *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
     *("FILLER", "EDIT", "IP", "SU", "CB", "A/P"),
+)
+RTTM = Kind.beginning(
+    "an RTTM file",
+    rb"(?i)(\xef\xbb\xbf)?(\s|[;#][^\n]*\n)*+(%s)([ \t]+\S+){2}[ \t]+(<NA>|[\d.,]+)[ \t]"
+    % "|".join(["SPEAKER", *_OTHER_TYPES]).encode(),
 )
 
 
@@ -86,6 +92,22 @@ def with_rttm(
     if not found:
         raise SourceError(f"{path}: nobody in it speaks alone for {_LEAST_SECONDS} s")
     return found
+
+
+def check_unedited(path: Path, speakers: Iterable[str]) -> None:
+    """Refuse to replace an RTTM that holds more than turns of `speakers` and of numbered voices."""
+    known = set(map(_field, speakers))
+    for line in path.read_text("utf-8-sig", "replace").splitlines() if holds_data(path) else ():
+        match line.split():
+            case []:
+                continue
+            case ["SPEAKER", _, _, _, _, "<NA>", "<NA>", name, "<NA>", "<NA>"]:
+                if name in known or re.fullmatch(r"speaker-\d+", name):
+                    continue
+                found = f"the name {name}"
+            case _:
+                found = f'the line "{line[:80]}"'
+        raise UsageError(f"{path}: it has {found}, which would be lost. Replace it with --force.")
 
 
 def _file_id(utterance: Utterance) -> str:

@@ -9,25 +9,27 @@ from typing import Any
 import numpy as np
 
 from kowairo.mixture.mce import MCE
-from kowairo.runtime.archives import archive, check_format, write_archive
+from kowairo.runtime.archives import archive, archive_kind, check_format, write_archive
 
 FORMAT_VERSION = 1
+_ESTIMATOR = archive_kind("a saved kowairo estimator", "kowairo")
 
 
 class Saveable:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the parameters and what was fitted, for `kowairo.load_estimator`.
 
+        It replaces no file but another saved estimator.
         A `random_state` that is a generator, and not a number, is saved as None.
         """
         arrays: dict[str, Any] = {}
         index = json.dumps({"format": FORMAT_VERSION, "estimator": _encoded(self, arrays)})
-        write_archive(Path(path), {"kowairo": index, **arrays})
+        write_archive(Path(path), _ESTIMATOR, {"kowairo": index, **arrays})
 
 
 def load_estimator(path: str | PathLike[str]) -> Any:
     """An estimator that its `save` wrote. Nothing in the file is run."""
-    with archive(Path(path), "a saved kowairo estimator") as arrays:
+    with archive(Path(path), _ESTIMATOR) as arrays:
         index = json.loads(arrays["kowairo"].item())
         check_format(Path(path), index["format"], FORMAT_VERSION)
         return _decoded(index["estimator"], arrays)

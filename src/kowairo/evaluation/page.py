@@ -12,10 +12,16 @@ import jinja2
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from kowairo.runtime.outputs import replacing
+from kowairo.runtime.outputs import Kind, replacing
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+# Known by the start of page.html's style sheet
+PAGE = Kind.beginning(
+    "a report by kowairo",
+    rb"<!doctype html>.{,400}<style>"
+    rb"\s+body \{ font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c;",
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ def log_axis(axes: Any, ticks: Sequence[int], label: str) -> None:
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    with replacing(path) as draft:
+    with replacing(path, PAGE) as draft:
         page = template.render(title=title, sections=sections, picture=_picture)
         draft.write_text(page, "utf-8", "backslashreplace")
 

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from kowairo.errors import UsageError
-from kowairo.evaluation.page import Section, write_page
+from kowairo.evaluation.page import PAGE, Section, write_page
 from kowairo.records.formats import csv_writer
-from kowairo.runtime.outputs import check_writable, replacing
+from kowairo.runtime.outputs import Kind, check_output, replacing
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import spread
 
 Row: TypeAlias = dict[str, Any]
 Cell = TypeVar("Cell")
+
+_JOURNAL = Kind.beginning("a study's progress", rb'\s+\["[0-9a-f]{16} ')
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,14 @@ class Study:
     def __post_init__(self) -> None:
         if self.report.suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"{self.report}: the report's name must end in .html")
-        check_writable(self.report)
-        header = ",".join(self.columns).encode()
-        if self._csv.exists() and not self._csv.read_bytes().startswith(header):
-            raise UsageError(f"{self._csv} would be overwritten. Give the report another name.")
+        check_output(self.report, PAGE)
+        check_output(self._csv, self._table)
+        check_output(self._journal, _JOURNAL)
+
+    @property
+    def _table(self) -> Kind:
+        header = ",".join(self.columns).encode() + rb"\r?\n"
+        return Kind.beginning("this study's table, which goes beside the report", header)
 
     @property
     def _csv(self) -> Path:
@@ -74,7 +80,10 @@ class Study:
         return [row for cell in cells for row in done[keys[cell]]]
 
     def finish(self, title: str, sections: Sequence[Section], rows: Sequence[Row]) -> None:
-        with replacing(self._csv) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with (
+            replacing(self._csv, self._table) as draft,
+            draft.open("w", encoding="utf-8", newline="") as file,
+        ):
             add = csv_writer(file, self.columns)
             for row in rows:
                 add(

@@ -1,5 +1,6 @@
 """A plot of who spoke when."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,22 +16,27 @@ from matplotlib.ticker import MultipleLocator
 from kowairo.diarization.turns import Turn
 from kowairo.errors import UsageError
 from kowairo.evaluation.page import COLOURS
-from kowairo.runtime.outputs import check_writable, replacing
+from kowairo.runtime.outputs import Kind, check_output, replacing
 
 MAX_RECORDINGS = 30
-_FORMATS = (".png", ".svg", ".pdf")
+_FORMATS = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}  # and the field that we sign
+_PLOT = Kind.beginning(
+    "a plot by kowairo",
+    rb"\x89PNG.{,200}Software\0kowairo|<\?xml.{,1000}<dc:title>kowairo<|%PDF.*/Creator \(kowairo\)",
+)
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # XML forbids most
 _STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 36000)  # seconds between ticks
 _LETTERS = 40
 # For names in scripts that Matplotlib's own font lacks
 _FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Yu Gothic", "Arial Unicode MS", "IPAGothic")
 
 
-def check_plot(path: Path, recordings: int) -> None:
+def check_plot(path: Path, recordings: int, inputs: Iterable[object] = ()) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"{path}: a plot's name must end in one of {', '.join(_FORMATS)}.")
     if recordings > MAX_RECORDINGS:
         raise UsageError(f"A plot takes up to {MAX_RECORDINGS} recordings, not {recordings}.")
-    check_writable(path)
+    check_output(path, _PLOT, inputs)
 
 
 def plot_turns(turns: Iterable[Turn], path: str | PathLike[str]) -> None:
@@ -50,8 +56,11 @@ def plot_turns(turns: Iterable[Turn], path: str | PathLike[str]) -> None:
         panels = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         for axes, (title, speakers) in zip(panels, recordings.items(), strict=True):
             _draw(axes, title, speakers)
-        with replacing(path) as draft:
-            figure.savefig(draft, dpi=130, format=path.suffix[1:].lower())
+        with replacing(path, _PLOT) as draft:
+            suffix = path.suffix.lower()
+            figure.savefig(
+                draft, dpi=130, format=suffix[1:], metadata={_FORMATS[suffix]: "kowairo"}
+            )
 
 
 def _draw(axes: Any, title: str, speakers: dict[str, list[Turn]]) -> None:
@@ -62,9 +71,9 @@ def _draw(axes: Any, title: str, speakers: dict[str, list[Turn]]) -> None:
         totals.append(_clock(sum(length for _, length in spans)))
     end = max((turn.end for turns in speakers.values() for turn in turns), default=1)
     axes.set(xlim=(0, end), ylim=(max(len(speakers), 1) - 0.4, -0.6), axisbelow=True)
-    axes.set_title(title[-2 * _LETTERS :].encode(errors="replace").decode(), loc="left", size=10)
+    axes.set_title(_printable(title[-2 * _LETTERS :]), loc="left", size=10)
     names = [name if len(name) <= _LETTERS else name[:_LETTERS] + "…" for name in speakers]
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(names)), map(_printable, names))
     right = axes.secondary_yaxis("right")
     right.set_yticks(range(len(names)), totals, color="#555555")
     for side in axes, right:
@@ -73,6 +82,10 @@ def _draw(axes: Any, title: str, speakers: dict[str, list[Turn]]) -> None:
     axes.xaxis.set_major_locator(MultipleLocator(next((s for s in _STEPS if end < 12 * s), end)))
     axes.xaxis.set_major_formatter(lambda seconds, _: _clock(seconds))
     axes.grid(axis="x", alpha=0.25)
+
+
+def _printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def _clock(seconds: float) -> str:

@@ -19,7 +19,7 @@ from kowairo.mixture.covariance import Factored
 from kowairo.mixture.families import FactorFamily
 from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
-from kowairo.runtime.outputs import check_writable
+from kowairo.runtime.outputs import check_output, holds_data
 from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
 from kowairo.runtime.workers import alongside
@@ -77,8 +77,8 @@ def train_background(
     Where the source names no speakers, each recording counts as one. Of more than three hours, a
     random three are kept, as evenly over the speakers as may be.
     """
-    check_writable(out := Path(out))
-    if out.exists() and not overwrite:
+    check_output(out := Path(out), ubm_files.KIND)
+    if holds_data(out) and not overwrite:
         raise UsageError(f"{out}: this exists already. Replace it with --force.")
     failures: list[tuple[str, str]] = []
     speakers = _sample(read_source(source), failures, progress)

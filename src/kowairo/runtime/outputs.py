@@ -1,19 +1,51 @@
-"""Files that are written whole or not at all."""
+"""Files that are written whole or not at all, and only over others of their kind."""
 
 import os
+import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from kowairo.errors import UsageError, naming
 
+DRAFTS = ".kowairo-"  # how the names of unfinished outputs begin
+_SEARCHED_BYTES = 1 << 24
 
-def check_writable(path: Path) -> None:
-    """Refuse, before any long work, a file that could not be written after it."""
+
+class Kind(NamedTuple):
+    """What an output is, and how to know one that an earlier run wrote."""
+
+    name: str
+    matches: Callable[[Path], bool]
+
+    @classmethod
+    def beginning(cls, name: str, pattern: bytes) -> "Kind":
+        def matches(path: Path) -> bool:
+            with path.open("rb") as file:
+                return bool(re.match(pattern, file.read(_SEARCHED_BYTES), re.DOTALL))
+
+        return cls(name, matches)
+
+
+def holds_data(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def check_output(path: Path, kind: Kind, inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any long work, a file that could not or should not be written after it."""
     if path.is_dir():
         raise UsageError(f"{path}: this is a folder. Name a file.")
-    check_folder_of(path)
+    if not _is_stream(path):
+        check_folder_of(path)
+    if path.is_file() and is_among(path, inputs):
+        raise UsageError(f"{path}: this is one of the inputs. Write to another file.")
+    if holds_data(path) and not kind.matches(path):
+        raise UsageError(f"{path}: this exists, and is not {kind.name}. Write to another file.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise UsageError(f"{path}: this file is read-only")
 
 
 def check_folder_of(path: Path) -> None:
@@ -23,12 +55,9 @@ def check_folder_of(path: Path) -> None:
         raise UsageError(f"{path}: the folder {path.parent} is read-only")
 
 
-def check_output(path: Path, inputs: Iterable[object]) -> None:
-    """The same, and refuse to write over one of the `inputs`."""
-    check_writable(path)
-    files = (Path(each) for each in inputs if isinstance(each, str | Path))
-    if path.exists() and any(os.path.exists(file) and path.samefile(file) for file in files):  # noqa: PTH110
-        raise UsageError(f"{path}: this is one of the inputs. Write to another file.")
+def is_among(path: Path, inputs: Iterable[object]) -> bool:
+    files = filter(os.path.exists, (each for each in inputs if isinstance(each, str | os.PathLike)))
+    return path.exists() and any(map(path.samefile, files))
 
 
 def growing(path: Path) -> Callable[[str], None]:
@@ -45,18 +74,22 @@ def growing(path: Path) -> Callable[[str], None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, kind: Kind) -> Iterator[Path]:
     """A place to write, which takes the place of `path` if the block succeeds."""
+    check_output(path, kind)
+    if _is_stream(path):
+        with naming(path), TemporaryDirectory() as folder:
+            yield (draft := Path(folder, path.name))
+            path.write_bytes(draft.read_bytes())
+        return
     path = path.resolve()
-    with naming(path), TemporaryDirectory(prefix=".kowairo-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if draft.is_dir() and path.exists():  # a folder cannot be renamed over another
-            old = path.rename(Path(folder, f"old {path.name}"))
-            try:
-                draft.rename(path)
-            except BaseException:
-                old.rename(path)
-                raise
-        else:
-            draft.replace(path)
+    with naming(path), TemporaryDirectory(prefix=DRAFTS, dir=path.parent) as folder:
+        yield (draft := Path(folder, path.name))
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, which is written to and never replaced."""
+    return path.exists() and not path.is_file()

@@ -10,16 +10,16 @@ from unicodedata import normalize
 import numpy as np
 
 from kowairo.adaptation.choice import Method
-from kowairo.adaptation.formats import is_model, open_model
+from kowairo.adaptation.formats import open_model
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.speech import Script, Speech
 from kowairo.adaptation.stored import StoredModel
+from kowairo.adaptation.target import Target
 from kowairo.adaptation.training import train
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
 from kowairo.recognisers.sphinx import File, Recogniser
-from kowairo.runtime.outputs import check_folder_of, replacing
 from kowairo.runtime.progress import Progress, silent
 from kowairo.transcription.recognition import segments
 
@@ -75,10 +75,11 @@ def adapt(
     unsupervised
         Learn from what the recogniser hears with confidence, under `grammar` or `lm` if given.
     overwrite
-        Whether `out` may be an older model, which is then replaced.
+        Whether `out` may be an older model, whose files are then replaced. Other files stay.
     """
     stored = open_model(as_path(model), as_path(hmm_list), as_path(dictionary))
-    _check_target(out := Path(out), stored.path, overwrite)
+    target = Target(Path(out), stored, [dictionary, transcripts, hmm_list, grammar, lm])
+    target.check(overwrite)
     lexicon, method, report = stored.lexicon(as_path(dictionary)), method or Method(), Adaptation()
     utterances = of_speaker(read_source(source, features=True), speaker)[: _checked(limit)]
     if unsupervised:
@@ -99,8 +100,7 @@ def adapt(
             report.classes, report.priors = training.settings.classes, training.settings.priors
         elif report.trusted is None:
             raise nothing_usable(report)
-    with replacing(out) as draft:
-        stored.write(adapted, draft)
+    target.write(adapted)
     return report
 
 
@@ -196,21 +196,3 @@ def _checked(limit: int | None) -> int | None:
     if limit is not None and limit < 1:
         raise UsageError(f"The limit must be at least 1, not {limit}.")
     return limit
-
-
-def _check_target(out: Path, model: Path, overwrite: bool) -> None:
-    if out.exists() and model.resolve().is_relative_to(out.resolve()):
-        raise UsageError(
-            f"{out}: this is, or holds, the model to adapt from. Write to another place."
-        )
-    if out.resolve().is_relative_to(model.resolve()):
-        raise UsageError(f"{out}: this is inside the model to adapt from. Write to another place.")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        if not is_model(out):
-            raise UsageError(
-                f"{out}: this exists, and is no acoustic model. Write to another place."
-            )
-        if not overwrite:
-            raise UsageError(f"{out}: this model exists already. Replace it with --force.")
-    out.absolute().parent.mkdir(parents=True, exist_ok=True)
-    check_folder_of(out)
