@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 from kowairo.errors import SourceError
 
 MAX_BYTES = 1 << 29  # of any file that is read whole
+
+_HTK_ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
 
 
 def whole(path: Path) -> Path:
@@ -39,6 +42,18 @@ def at_line(path: Path, number: int) -> Iterator[None]:
         yield
     except ValueError as error:
         raise SourceError(f"{path}, line {number}: {error}") from None
+
+
+def htk_unescaped(word: str) -> str:
+    r"""A word as HTK writes it: perhaps in quotes, and with bytes over 127 in octal.
+
+    >>> htk_unescaped(r"CAF\303\211"), htk_unescaped(r"\'EM"), htk_unescaped("'42'")
+    ('CAFÉ', "'EM", '42')
+    """
+    if len(word) > 2 and word[0] == word[-1] in "'\"":
+        word = word[1:-1]
+    data = _HTK_ESCAPE.sub(lambda match: match[2] or bytes([int(match[1], 8)]), word.encode())
+    return data.decode(errors="backslashreplace")
 
 
 def locate(written: str, bases: Sequence[Path]) -> Path:

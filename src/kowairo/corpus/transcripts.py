@@ -4,14 +4,17 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from kowairo.corpus.text import read_text
+from kowairo.corpus.text import htk_unescaped, read_text
 from kowairo.corpus.utterance import Utterance
 from kowairo.errors import SourceError
 
 _SPHINX_LINE = re.compile(r"(.*)\(([^()]+)\)")
-_LABEL_LINE = re.compile(r"(?:\d+\s+\d+\s+)?(\S+).*")
+_TIMES = re.compile(r"\A(?:\d+\s+){1,2}(?![-+]\d)")
+_LABEL = re.compile(r'"(?:\\.|[^"\\])+"(?!\S)|\S+')
+_SCORE = re.compile(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?")
 
 
 def with_transcripts(utterances: Sequence[Utterance], path: Path) -> list[Utterance]:
@@ -37,10 +40,21 @@ def beside(utterance: Utterance) -> Utterance:
         for suffix in ".txt", ".TXT", ".lab", ".LAB":
             for file in path.with_suffix(suffix), path.with_name(path.name + suffix):
                 if os.path.isfile(file):  # noqa: PTH113  (a name too long is no error here)
-                    lines = [line.strip() for line in read_text(file).splitlines() if line.strip()]
-                    timed = all(re.match(r"\d+\s+\d{4,}\s", line) for line in lines)
-                    return replace(utterance, text=_labels(lines) if timed else " ".join(lines))
+                    return replace(utterance, text=_text_of(file))
     return utterance
+
+
+def _lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+def _text_of(path: Path) -> str:
+    lines = _lines(path)
+    if not all(re.match(r"\d+\s+\d{4,}\s", line) for line in lines):
+        return " ".join(lines)
+    is_txt = path.suffix.lower() == ".txt"
+    # TIMIT has a whole sentence after one pair of times.
+    return lines[0].split(maxsplit=2)[2] if len(lines) == 1 and is_txt else _words(lines)
 
 
 def _keys(utterance: Utterance) -> Iterator[str]:
@@ -52,17 +66,29 @@ def _keys(utterance: Utterance) -> Iterator[str]:
         yield name.rpartition(".")[0]
 
 
-def _labels(lines: Sequence[str]) -> str:
-    return " ".join(_LABEL_LINE.sub(r"\1", line).strip('"').replace("\\", "") for line in lines)
+def _words(lines: Sequence[str]) -> str:
+    """The top level of HTK's labels. Aligned, a word follows its first state and phone."""
+    rows = []
+    for line in takewhile("///".__ne__, lines):  # alternatives follow
+        first, *rest = _LABEL.findall(_TIMES.sub("", line))
+        rows.append([first, *(label for label in rest if not _SCORE.fullmatch(label))])
+    levels = max(map(len, rows), default=0)
+    return " ".join(htk_unescaped(row[-1]) for row in rows if len(row) == levels)
+
+
+def _pattern(line: str) -> str:
+    """The path that heads an entry. A backslash parts folders, unless it starts a byte over 127."""
+    name = re.sub(r"(?:\\[23][0-7]{2}){2,}", lambda match: htk_unescaped(match[0]), line.strip('"'))
+    return re.sub(r"\\+", "/", name).removeprefix("*/").lstrip("/")
 
 
 def _entries(path: Path) -> Iterator[tuple[str, str]]:
-    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    lines = _lines(path)
     if lines[:1] == ["#!MLF!#"]:
         start = 1
         for end in (i for i, line in enumerate(lines) if line == "."):
-            name = lines[start].strip('"').replace("\\", "/").removeprefix("*/").lstrip("/")
-            yield name.rpartition(".")[0] or name, _labels(lines[start + 1 : end])
+            name = _pattern(lines[start])
+            yield name.rpartition(".")[0] or name, _words(lines[start + 1 : end])
             start = end + 1
         if start < len(lines):
             raise SourceError(
