@@ -1,8 +1,11 @@
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from sklearn.decomposition import FactorAnalysis
+from sklearn.exceptions import ConvergenceWarning
 from support import paper
 from support.tables import blobs, draw, joint_log_densities, random_mixture
 
@@ -76,3 +79,20 @@ def test_one_component_is_factor_analysis(rng):
 def test_as_many_factors_as_columns_are_refused():
     with pytest.raises(ValueError, match="n_factors=5 must be below the number of columns"):
         FactorMixture(2, 5).fit(blobs(d=5))
+
+
+def test_a_fit_that_has_collapsed_says_so(rng):
+    X = rng.normal(size=(200, 4))
+    with warnings.catch_warnings(action="error"):
+        assert not FactorMixture(2, random_state=0).fit(X).collapsed_
+    with pytest.warns(ConvergenceWarning, match="collapsed"):
+        assert FactorMixture(2, random_state=0).fit(np.vstack([X, [[50] * 4] * 2])).collapsed_
+
+
+def test_a_model_of_assigned_attributes(rng):
+    X, built = rng.normal(size=(200, 4)), FactorMixture(2)
+    fitted = FactorMixture(2, random_state=0).fit(X)
+    for name in "weights_", "means_", "loadings_", "noise_variance_":
+        setattr(built, name, getattr(fitted, name).tolist())
+    np.testing.assert_allclose(built.transform(X), fitted.transform(X))
+    assert built.bic(X) == fitted.bic(X)

@@ -75,3 +75,35 @@ def test_samples_have_the_fitted_moments(kind):
     again = GaussianMixture(2, covariance_type=kind, means_init=model.means_, tol=1e-6).fit(X)
     assert_allclose(np.bincount(labels) / len(X), model.weights_, atol=0.01)
     assert_allclose(again.covariances_, model.covariances_, atol=0.15)
+
+
+@pytest.mark.parametrize("covariances", ["right", "stale", "absent"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_model_of_assigned_attributes_scores_as_in_scikit_learn(kind, covariances, lower):
+    X = blobs(spread=1)
+    fitted = peer.GaussianMixture(4, covariance_type=kind, random_state=0).fit(X)
+    given = {name: getattr(fitted, name) for name in ("weights_", "means_", "precisions_cholesky_")}
+    if lower and kind in ("full", "tied"):
+        given["precisions_cholesky_"] = np.linalg.cholesky(fitted.precisions_)
+    if covariances != "absent":
+        given["covariances_"] = fitted.covariances_ * (1 if covariances == "right" else 400)
+    ours, theirs = (c(4, covariance_type=kind) for c in (GaussianMixture, peer.GaussianMixture))
+    for model in ours, theirs:
+        vars(model).update(given, random_state=0)
+    assert_allclose(ours.score_samples(X), theirs.score_samples(X))
+    assert_allclose(ours.predict_proba(X.tolist()), theirs.predict_proba(X), atol=1e-9)
+    assert ours.bic(X) == pytest.approx(theirs.bic(X))
+    if covariances != "absent":
+        assert_allclose(ours.sample(4000)[0].std(), theirs.sample(4000)[0].std(), rtol=0.05)
+    with pytest.raises(ValueError, match="features"):
+        ours.predict(X[:, 1:])
+    assert ours.partial_fit(X).score(X) >= fitted.score(X) - 1e-6
+
+
+def test_a_seed_is_its_value_whatever_its_type():
+    fits = [
+        GaussianMixture(4, init_params="random", max_iter=1, random_state=seed).fit(blobs()).means_
+        for seed in (1, np.int64(1), np.uint8(1), 2)
+    ]
+    assert [np.array_equal(fit, fits[0]) for fit in fits] == [True, True, True, False]

@@ -36,6 +36,13 @@ from kowairo.runtime.arrays import Array
 from kowairo.runtime.threads import serial_blas
 
 
+class _WidthOfMeans:
+    """For a model whose attributes were assigned. `fit` sets a value that hides this one."""
+
+    def __get__(self, estimator: Any, owner: type) -> int:
+        return np.shape(estimator.means_)[1]
+
+
 class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     """A subclass names its family, and maps its covariances to and from fitted attributes.
 
@@ -54,6 +61,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     warm_start: bool
     verbose: int
     verbose_interval: int
+    n_features_in_: Any = _WidthOfMeans()
     _learns_online = True
 
     @abstractmethod
@@ -90,7 +98,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         with serial_blas():
             for attempt in range(1 if resumes else self.n_init):
                 if resumes:
-                    fit = self._run(self._resumed(), rows, self.lower_bound_)
+                    fit = self._run(self._resumed(), rows, self._last_bound())
                 else:
                     fit = self._run(self._start(rows, attempt, best, rng), rows, -np.inf)
                 if self.verbose:
@@ -108,6 +116,13 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
                 ConvergenceWarning,
                 stacklevel=2,
             )
+        if getattr(self, "collapsed_", False):
+            warnings.warn(
+                "A component has collapsed onto a few rows or equal values, so the likelihood "
+                "means little. Raise n_init or reg_covar, or use fewer components or factors.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         return self
 
     @available_if(lambda estimator: estimator._learns_online)
@@ -121,11 +136,11 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 return self.fit(X, sample_weight=sample_weight)
         rows = check_rows(self, X, sample_weight, reset=False)
-        seen = self.n_samples_seen_ + rows.total_weight
+        seen = getattr(self, "n_samples_seen_", 0) + rows.total_weight
         with serial_blas():
             share = (rows.total_weight / seen) ** 0.7
             mixture, bound = em.blend(self._family(), self._resumed(), rows, share)
-            self._keep(em.Fit(mixture, [bound], abs(bound - self.lower_bound_) < self.tol))
+            self._keep(em.Fit(mixture, [bound], abs(bound - self._last_bound()) < self.tol))
         self.n_samples_seen_ = seen
         return self
 
@@ -165,13 +180,13 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draw rows, and return them with their components, grouped by component."""
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        return self._mixture().sample(n_samples, generator(self.random_state))
+        return self._sampled().sample(n_samples, generator(self.random_state))
 
     @property
     def n_parameters_(self) -> int:
         """The number of free parameters."""
         check_is_fitted(self)
-        return self._family().n_parameters(*self.means_.shape)
+        return self._family().n_parameters(*np.shape(self.means_))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
@@ -241,12 +256,15 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         )
 
     def _resumed(self) -> Mixture:
-        if self._fitted_shape != self._shape():
+        if getattr(self, "_fitted_shape", self._shape()) != self._shape():
             raise ValueError(
                 "The number or structure of the components has changed, so the last fit cannot "
                 "be continued. Set warm_start=False, or clone the estimator."
             )
         return self._mixture()
+
+    def _last_bound(self) -> float:
+        return getattr(self, "lower_bound_", -np.inf)
 
     def _shape(self) -> list[Any]:
         """The parameters that decide what the fitted attributes mean."""
@@ -268,7 +286,12 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     def _mixture(self) -> Mixture:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return Mixture(np.asarray(self.weights_), np.asarray(self.means_), self._covariance())
+        return Mixture(
+            np.asarray(self.weights_, float), np.asarray(self.means_, float), self._covariance()
+        )
+
+    def _sampled(self) -> Mixture:
+        return self._mixture()
 
     def _report(self, iteration: int, change: float) -> None:
         if self.verbose and iteration % self.verbose_interval == 0:

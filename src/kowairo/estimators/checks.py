@@ -82,6 +82,6 @@ def check_lengths(lengths: Any, n_rows: int) -> Array:
 
 def generator(random_state: Any) -> np.random.Generator:
     """A generator for anything that scikit-learn takes as `random_state`, or a generator."""
-    if isinstance(random_state, int | np.random.Generator):
+    if isinstance(random_state, int | np.integer | np.random.Generator):
         return np.random.default_rng(random_state)
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))

@@ -55,7 +55,7 @@ verbose, verbose_interval
         Of shape (n_components, n_features, n_features), and formed only when read.
     collapsed_ : bool
         Whether a component has shrunk onto a few rows or equal values, where the likelihood has no
-        limit. Of several starts, such a one is kept only if they all are.
+        limit. Of several starts, such a one is kept only if they all are, and then `fit` warns.
     weights_, means_, converged_, n_iter_, lower_bound_, lower_bounds_
         As for `GaussianMixture`.
 
@@ -165,7 +165,7 @@ verbose, verbose_interval
         return Factored(loadings, noise)
 
     def _covariance(self) -> Factored:
-        return Factored(np.asarray(self.loadings_), np.asarray(self.noise_variance_))
+        return Factored(np.asarray(self.loadings_, float), np.asarray(self.noise_variance_, float))
 
     def _merit(self, fit: Fit) -> tuple[bool, float]:
         return not self._family().has_collapsed(fit.mixture), fit.bound

@@ -1,5 +1,6 @@
 """A mixture of Gaussians, with scikit-learn's interface."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from kowairo.estimators.base import MixtureEstimator
 from kowairo.estimators.checks import check_choice, check_shaped
 from kowairo.mixture.covariance import Covariance, Diagonal, Full
 from kowairo.mixture.families import GAUSSIAN_KINDS, GaussianFamily
+from kowairo.mixture.model import Mixture
 from kowairo.runtime.arrays import Array
 
 
@@ -110,11 +112,25 @@ class GaussianMixture(MixtureEstimator):
         return Diagonal(np.broadcast_to(values.reshape(len(values), -1), (len(values), d)))
 
     def _covariance(self) -> Covariance:
-        d = np.shape(self.means_)[1]
-        covariance = self._from_attribute(np.asarray(self.covariances_), d)
-        if isinstance(covariance, Full):  # as in scikit-learn, scoring reuses the fit's factors
-            return Full(covariance.matrices, np.reshape(self.precisions_cholesky_, (-1, d, d)).mT)
-        return covariance
+        """As in scikit-learn, rows are scored by `precisions_cholesky_`."""
+        if not hasattr(self, "precisions_cholesky_"):
+            return self._stated_covariance()
+        d, factors = np.shape(self.means_)[1], np.asarray(self.precisions_cholesky_, float)
+        if self.covariance_type in ("diag", "spherical"):
+            return self._from_attribute(factors**-2, d)
+        factors = factors.reshape(-1, d, d)
+        if hasattr(self, "covariances_") and not np.tril(factors, -1).any():  # as a fit leaves them
+            return Full(self._stated_covariance().matrices, factors.mT)
+        return Full(np.linalg.inv(factors @ factors.mT))
+
+    def _stated_covariance(self) -> Covariance:
+        return self._from_attribute(np.asarray(self.covariances_, float), np.shape(self.means_)[1])
+
+    def _sampled(self) -> Mixture:
+        """And they are drawn by `covariances_`."""
+        mixture = self._mixture()
+        stated = hasattr(self, "covariances_")
+        return replace(mixture, covariance=self._stated_covariance()) if stated else mixture
 
     def _set_covariance(self, covariance: Covariance) -> None:
         _, scales, roots = covariance.whitening
