@@ -13,10 +13,11 @@ from numba import njit
 from kowairo.adaptation.graph import ANY_SOUND, Graph
 from kowairo.adaptation.model import AcousticModel
 from kowairo.runtime.arrays import Array
+from kowairo.runtime.compiling import compiled
 
 _ANY_SOUND_PENALTY = 3.0  # a frame, below the best anchor: about what a right transcript costs
 _LEAST_LOG_POSTERIOR = math.log(1e-4)
-_compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_compiled = compiled(nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 
 class Tables(NamedTuple):

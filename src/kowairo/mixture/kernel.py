@@ -38,6 +38,7 @@ from kowairo.mixture.simd import (
     where_above,
 )
 from kowairo.runtime.arrays import Array
+from kowairo.runtime.compiling import compiled
 
 _LN2 = math.log(2)
 
@@ -233,7 +234,7 @@ def _flush(model: Packed, work: Scratch, totals: Totals, least: int) -> None:
             _add_products(m, n, work, totals.products, not len(model.probes))
 
 
-@njit(_nrt=False, nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+@compiled(_nrt=False, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 def sweep(
     singles: Array,
     doubles: Array,

@@ -1,9 +1,9 @@
 """The threads that kowairo works on."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from itertools import islice
 from threading import Lock
@@ -46,7 +46,10 @@ def thread_count() -> int:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on the calling thread: its own threads would spin on the cores that ours need."""
+    """Keep BLAS on the calling thread: its own threads would spin on the cores that ours need.
+
+    The limit is the whole process's, so never yield within it: see `serially`.
+    """
     with _Limit.lock:
         if not _Limit.depth:
             _Limit.threads = thread_count()
@@ -59,6 +62,18 @@ def serial_blas() -> Iterator[None]:
             _Limit.depth -= 1
             if not _Limit.depth:
                 _Limit.limiter.restore_original_limits()
+
+
+def serially(items: Generator[Item, None, None]) -> Iterator[Item]:
+    """Each is made under `serial_blas`. Between them, the caller's BLAS has its threads."""
+    with closing(items):
+        while True:
+            with serial_blas():
+                try:
+                    item = next(items)
+                except StopIteration:
+                    return
+            yield item
 
 
 def in_waves(

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 from kowairo.errors import WorkerError
-from kowairo.runtime.threads import in_waves, serial_blas, thread_count
+from kowairo.runtime.threads import in_waves, serial_blas, serially, thread_count
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -47,19 +47,31 @@ def spread(
     long enough. A job that `stays` is always done here, where its results need not all be held
     at once. Jobs must not rely on the working directory.
     """
+    return serially(_spread(work, jobs, stays))
+
+
+def _spread(
+    work: Callable[[Job], Iterable[Result]], jobs: Iterable[Job], stays: Callable[[Job], bool]
+) -> Generator[Result, None, None]:
     began, cores, remaining = time.monotonic(), thread_count(), iter(jobs)
-    with serial_blas():
-        if pool := cluster.get():
-            yield from _on(pool, work, remaining, stays)
+    if pool := cluster.get():
+        yield from _on(pool, work, remaining, stays)
+        return
+    for done, job in enumerate(remaining):
+        spent = time.monotonic() - began
+        left = len(jobs) - done if isinstance(jobs, Sized) else 2 * done
+        long = done and spent > max(_TRIAL_SECONDS, _WORTH_PROCESSES * done / left)
+        if long and min(cores, left) > 1 and not _is_worker():
+            yield from _on(_Processes(cores), work, chain([job], remaining), stays)
             return
-        for done, job in enumerate(remaining):
-            spent = time.monotonic() - began
-            left = len(jobs) - done if isinstance(jobs, Sized) else 2 * done
-            long = done and spent > max(_TRIAL_SECONDS, _WORTH_PROCESSES * done / left)
-            if long and min(cores, left) > 1 and not _in_job.get():
-                yield from _on(_Processes(cores), work, chain([job], remaining), stays)
-                return
-            yield from work(job)
+        yield from work(job)
+
+
+def _is_worker() -> bool:
+    """Ours, or one of the caller's `multiprocessing.Pool`, which may start no process."""
+    from multiprocessing import current_process
+
+    return _in_job.get() or current_process().daemon
 
 
 def alongside(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
@@ -105,6 +117,8 @@ def _single(work: Callable[[Job], Result], job: Job) -> list[Result]:
 class _Processes:
     """loky's processes, unlike the standard library's, do not run the user's script again."""
 
+    _borrowers = 0  # loops that are under way, which share the processes
+
     def __init__(self, size: int) -> None:
         self.size = size
 
@@ -118,10 +132,14 @@ class _Processes:
             initializer=signal.signal,
             initargs=(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is the caller's to handle
         )
+        _Processes._borrowers += 1
         try:
             yield executor
         except BrokenProcessPool:
             raise WorkerError("A worker process was killed, perhaps for want of memory.") from None
         except BaseException:
-            executor.shutdown(wait=False, kill_workers=True)
+            if _Processes._borrowers == 1:
+                executor.shutdown(wait=False, kill_workers=True)
             raise
+        finally:
+            _Processes._borrowers -= 1

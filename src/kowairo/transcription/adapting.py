@@ -21,6 +21,7 @@ from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
 from kowairo.recognisers.sphinx import File, Recogniser
 from kowairo.runtime.progress import Progress, silent
+from kowairo.runtime.threads import serial_blas
 from kowairo.transcription.recognition import segments
 
 _TRUSTED = 0.6  # the confidence from which a recognised word is learned from
@@ -153,7 +154,8 @@ def collect(
     progress: Progress,
 ) -> None:
     heard = stored.features([utterance for utterance, _ in scripts], progress)
-    report.left_out += speech.collect((i, scripts[i][1], frames) for i, frames in heard)
+    with serial_blas():
+        report.left_out += speech.collect((i, scripts[i][1], frames) for i, frames in heard)
     report.utterances = len({part.utterance for part in speech.parts})
     report.seconds = sum(part.length for part in speech.parts) / 100
 
