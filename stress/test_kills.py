@@ -12,6 +12,8 @@ from support.commands import kowairo
 from support.examples import CLIPS, VOICES
 from support.processes import finish, start
 
+from kowairo.runtime.folders import contents
+
 
 def library_state(path):
     with contextlib.closing(sqlite3.connect(path)) as sql:
@@ -22,7 +24,7 @@ def library_state(path):
 
 
 def model_state(path):
-    return {file.name: file.read_bytes() for file in path.iterdir()}
+    return {file.name: file.read_bytes() for file in contents(path)}
 
 
 @pytest.mark.parametrize("job", ["enroll", "refine", "remove", "adapt"])

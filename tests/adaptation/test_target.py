@@ -103,7 +103,7 @@ def test_between_any_two_steps_the_folder_is_as_before_or_after(tmp_path, monkey
         assert all(state in (OLD, after) for state in [*seen, files(folder)])
         update(folder)
         assert files(folder) == after
-        assert not any(path.is_symlink() for path in folder.iterdir())
+        assert not any(path.is_symlink() or path.is_dir() for path in folder.iterdir())
     assert OLD in seen
     assert {path.name for path in folder.iterdir()} == {*after}
 

@@ -10,6 +10,8 @@ from tempfile import mkdtemp
 from kowairo.errors import naming
 from kowairo.runtime.outputs import DRAFTS
 
+_STAGES = DRAFTS + "folder-"
+
 
 def contents(folder: Path) -> list[Path]:
     """Without hidden files, and what a killed run has left."""
@@ -26,7 +28,7 @@ def updating(folder: Path, own: Collection[str]) -> Iterator[Path]:
     folder = folder.resolve()
     home = folder if folder.exists() else folder.parent
     with naming(folder):
-        stage = Path(mkdtemp(prefix=DRAFTS, dir=home))
+        stage = Path(mkdtemp(prefix=_STAGES, dir=home))
         try:
             yield (draft := stage / "new")
             if not folder.exists():
@@ -37,6 +39,8 @@ def updating(folder: Path, own: Collection[str]) -> Iterator[Path]:
             for extra in draft.iterdir():
                 if not os.path.lexists(folder / extra.name):
                     extra.rename(folder / extra.name)
+            for left in folder.glob(_STAGES + "*"):  # a killed run's too
+                shutil.rmtree(left, ignore_errors=True)
         finally:
             if not any((folder / name).resolve().is_relative_to(stage) for name in own):
                 shutil.rmtree(stage, ignore_errors=True)
