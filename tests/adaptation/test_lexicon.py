@@ -1,5 +1,7 @@
 import pytest
+from support.htk import SMALL
 
+from kowairo.adaptation.formats import open_model
 from kowairo.errors import ModelError
 
 
@@ -46,3 +48,20 @@ def test_a_phone_that_the_model_lacks_is_named(english, tmp_path):
     (tmp_path / "my.dict").write_text("unused AH0 N\n")
     with pytest.raises(ModelError, match=r"my\.dict: the word unused has the phone AH0"):
         english.lexicon(tmp_path / "my.dict")
+
+
+def test_a_combining_mark_is_part_of_its_word(english, tmp_path):
+    (tmp_path / "dict").write_text("पान P AA N\nपानी P AA N IY\nかき K AA K IY\n", "utf-8")
+    spelled = english.lexicon(tmp_path / "dict").spell("“पानी”। पान-पानी पाना かぎ yes❤️")
+    assert [(word, [len(p) for p in found]) for word, found in spelled] == [
+        *[("पानी", [4]), ("पान", [3]), ("पानी", [4])],
+        *[("पाना", []), ("かぎ", []), ("yes", [3])],
+    ]
+
+
+def test_octal_escapes_of_htk_in_words_phones_and_model_lists(tmp_path):
+    (tmp_path / "hmmdefs").write_text(SMALL.replace('"a"', r'"\303\251"'))
+    (tmp_path / "list").write_text(r"\303\274 \303\251")
+    (tmp_path / "dict").write_text("CAF\\303\\211 b \\303\\251\n\\'EM ü é\n", "utf-8")
+    lexicon = open_model(tmp_path / "hmmdefs", tmp_path / "list").lexicon(tmp_path / "dict")
+    assert lexicon.spell("Café 'em") == [("café", [("b", "é")]), ("'em", [("ü", "é")])]

@@ -1,42 +1,43 @@
-"""Pronouncing dictionaries, and transcripts as people type them turned into their words."""
+"""Transcripts as people type them, turned into the words of pronouncing dictionaries."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
+from kowairo.adaptation.dictionaries import Entry, entries
 from kowairo.adaptation.graph import Pronunciation, Word
 from kowairo.adaptation.model import Topology
-from kowairo.corpus.text import read_text
-from kowairo.errors import ModelError
 
 _QUOTES = str.maketrans("‘’ʼ`´", "'" * 5)
 _MARKUP = re.compile(r"<[^<>\s]*>|\[[^\[\]]*\]|\+\+\w+\+\+")  # <s>, [noise], ++BREATH++
 _NUMBER = re.compile(r"(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?(st|nd|rd|th)?")
 _PARTS = re.compile(rf"{_NUMBER.pattern}(?![^\W\d])|\d+|[^\W\d_]+(?:'[^\W\d_]+)*|[&%+]")
 _SIGNS = {"&": "and", "%": "percent", "+": "plus"}
-_HTK_EXTRAS = re.compile(r"^(\[[^\]]*\]\s+)?([01]?\.\d+\s+)?")  # an output symbol, a probability
 
 
 def _key(word: str) -> str:
     return unicodedata.normalize("NFKC", word.translate(_QUOTES)).casefold()
 
 
+def _shape(token: str) -> str:
+    r"""With a letter for each mark or joiner that is part of a word, since \w leaves them out."""
+    shape = [" "]
+    for c in token:
+        joins = unicodedata.category(c)[0] == "M" or c in "\u200c\u200d"
+        shape.append("a" if joins and shape[-1].isalpha() else c)
+    return "".join(shape[1:])
+
+
 class Lexicon:
     """The words of some dictionaries in Sphinx's or HTK's form. Case does not matter."""
 
-    def __init__(self, topology: Topology) -> None:
-        self._topology, self._entries = topology, dict[str, list[tuple[Path, str]]]()
-
-    def read(self, path: Path, *, check: bool = True) -> None:
-        """Add a dictionary. Without `check`, an entry is only checked when its word is used."""
-        for line in read_text(path).splitlines():
-            if (fields := line.split(maxsplit=1)) and not fields[0].startswith(("##", ";;")):
-                word = fields[0].rpartition("(")[0] if fields[0][-1] == ")" else fields[0]
-                key = word.lower() if word.isascii() else _key(word)
-                self._entries.setdefault(key, []).append((path, "".join(fields[1:])))
-                if check:
-                    self._parsed(word, *self._entries[key][-1])
+    def __init__(self, topology: Topology, *dictionaries: Path) -> None:
+        self._topology, self._entries = topology, dict[str, list[Entry]]()
+        for entry in chain.from_iterable(map(entries, dictionaries)):
+            key = entry.word.lower() if entry.word.isascii() else _key(entry.word)
+            self._entries.setdefault(key, []).append(entry)
 
     def spell(self, text: str) -> list[tuple[str, Word]]:
         """Each word with its pronunciations. One that the dictionaries lack has none."""
@@ -45,11 +46,14 @@ class Lexicon:
         ]
 
     def pronounce(self, word: str) -> list[Pronunciation]:
-        found = (self._parsed(word, *entry) for entry in self._entries.get(_key(word), ()))
-        return list(dict.fromkeys(found))
+        """Without those that have a phone which the model lacks."""
+        found = map(self._parsed, self._entries.get(_key(word), ()))
+        return list(dict.fromkeys(filter(None, found)))
 
     def _words(self, token: str) -> Iterator[tuple[str, Word]]:
-        bare = re.sub(r"\(\d+\)$|^[^\w']+|[^\w']+$", "", token)
+        shape = _shape(token)
+        core = re.search(r"[\w'](.*[\w'])?", re.sub(r"\(\d+\)$", "", shape))
+        bare = token[core.start() : core.end()] if core else ""
         for spelling in bare, bare.strip("'"), token:
             if (
                 spelling in self._entries
@@ -58,15 +62,19 @@ class Lexicon:
             ):
                 yield spelling, self.pronounce(spelling)
                 return
-        for part in _PARTS.finditer(token):
-            word = _SIGNS.get(part[0], part[0])
+        for part in _PARTS.finditer(shape):
+            word = _SIGNS.get(part[0], token[part.start() : part.end()])
             if word[0].isdigit() and word not in self._entries:
                 yield word, self._number(word)
             else:
                 plain = "".join(
                     c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c)
                 )
-                yield word, self.pronounce(word) or self.pronounce(plain)
+                # Café may be cafe, but in most scripts a mark makes another word.
+                yield (
+                    word,
+                    self.pronounce(word) or self.pronounce(plain if plain.isascii() else word),
+                )
 
     def _number(self, numeral: str) -> list[Pronunciation]:
         """Every usual English reading is a pronunciation, and the audio chooses among them."""
@@ -86,15 +94,10 @@ class Lexicon:
         spoken = ([self.pronounce(w) for w in re.findall(r"\w+", f"{r} {tail}")] for r in readings)
         return list(dict.fromkeys(sum((w[0] for w in words), ()) for words in spoken if all(words)))
 
-    def _parsed(self, word: str, path: Path, entry: str) -> Pronunciation:
-        topology, phones = self._topology, _HTK_EXTRAS.sub("", entry.partition(" #")[0]).split()
-        if not phones:
-            raise ModelError(f"{path}: the word {word} has no phones")
-        for phone in phones:
-            if phone not in topology.phones:
-                raise ModelError(
-                    f"{path}: the word {word} has the phone {phone}, which the acoustic model lacks"
-                )
+    def _parsed(self, entry: Entry) -> Pronunciation:
+        topology, phones = self._topology, entry.phones(self._topology.phones)
+        if not all(phone in topology.phones for phone in phones):
+            return ()
         if phones[1:] and phones[-1] in (topology.pause, topology.silence):
             phones.pop()  # the graph puts its own between words
         return tuple(phones)

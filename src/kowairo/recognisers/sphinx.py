@@ -8,13 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from pocketsphinx import Decoder
-
-from kowairo.adaptation.lexicon import Lexicon
+from kowairo.adaptation.dictionaries import entries
 from kowairo.adaptation.sphinx import SphinxModel, default_folder
+from kowairo.adaptation.sphinx.decoder import open_decoder, readable
 from kowairo.adaptation.sphinx.features import pcm
+from kowairo.adaptation.sphinx.folder import default_dictionary
 from kowairo.corpus.text import read_text
 from kowairo.errors import ModelError, UsageError
+from kowairo.recognisers.vocabulary import Vocabulary
 from kowairo.runtime.arrays import Array
 
 File: TypeAlias = str | PathLike[str] | None
@@ -40,6 +41,7 @@ class Recogniser:
     lm: Path | None = None
     dictionary: Path | None = None
     stamp: tuple[int, ...] = ()  # of the files, so that a decoder is not reused once they change
+    phones: frozenset[str] = frozenset()
 
     @classmethod
     def of(
@@ -56,14 +58,14 @@ class Recogniser:
         if not model.is_dir() or (model / "hmmdefs").exists():
             raise ModelError(f"{model}: this is not the folder of a Sphinx model")
         stored = SphinxModel(model)
-        if dictionary:
-            Lexicon(stored.model.topology).read(Path(dictionary))
+        stored.dictionaries(Path(dictionary) if dictionary else None)
         given = [Path(path).absolute() if path else None for path in (grammar, lm, dictionary)]
         for path in filter(None, given):
             if not path.is_file():
                 raise ModelError(f"{path}: there is no such file")
         stamp = tuple(path.stat().st_ctime_ns for path in (model / "means", *given) if path)
-        return cls(model.absolute(), stored.front_end.rate, given[0], given[1], given[2], stamp)
+        rate, phones = stored.front_end.rate, frozenset(stored.model.topology.phones)
+        return cls(model.absolute(), rate, given[0], given[1], given[2], stamp, phones)
 
     def load(self) -> Any:
         """Its decoder. Each thread keeps the few that it has used last."""
@@ -106,31 +108,57 @@ _loaded = _Loaded()
 
 def _decoder(recogniser: Recogniser) -> Any:
     # A file that is mapped could not be replaced or removed on every system.
-    options: dict[str, Any] = {"hmm": str(recogniser.model), "loglevel": "FATAL", "mmap": False}
+    options: dict[str, Any] = {"mmap": False}
     if recogniser.grammar:
         # With a grammar, the lattice's best path often comes out empty.
         options |= {"lm": None, "bestpath": False}
     elif recogniser.lm:
-        options["lm"] = str(recogniser.lm)
+        options["lm"] = readable(recogniser.lm)
+    own = recogniser.dictionary and Vocabulary.of(recogniser.dictionary, recogniser.phones)
+    # A word that is added to a loaded decoder joins its language model too.
+    later = dict.fromkeys(own.added if own and "lm" not in options else ())
     with tempfile.TemporaryDirectory() as folder:
-        if recogniser.dictionary:  # the decoder would take a byte-order mark for part of a word
-            options["dict"] = str(Path(folder, "dictionary"))
-            Path(options["dict"]).write_text(read_text(recogniser.dictionary), "utf-8")
+        if own:
+            lines = (line for word in own.words if word not in later for line in own.lines(word))
+            (file := Path(folder, "dictionary")).write_text(
+                "".join(f"{w} {p}\n" for w, p in lines), "utf-8"
+            )
+            options["dict"] = readable(file)
         try:
-            decoder = Decoder(**options)
+            decoder = open_decoder(recogniser.model, **options)
         except RuntimeError:
             raise ModelError(
                 f"{recogniser.lm or recogniser.model}: PocketSphinx cannot load this"
             ) from None
+    added = [line for word in later for line in own.lines(word)] if own else []
+    for count, line in enumerate(added, 1):
+        decoder.add_word(*line, update=count == len(added))
     if recogniser.grammar:
         _use_grammar(decoder, recogniser.grammar)
+    elif own or recogniser.lm:
+        _check_words(decoder, recogniser)
     return decoder
+
+
+def _check_words(decoder: Any, recogniser: Recogniser) -> None:
+    """With no word that is in both the dictionary and the language model, nothing is heard."""
+    lm, zero = decoder.get_lm(), decoder.logmath.get_zero()
+    files = filter(None, (recogniser.dictionary, default_dictionary()))
+    words = (e.word for file in files for e in entries(file) if not _FILLER.fullmatch(e.word))
+    if not any(lm.prob([word]) > zero and decoder.lookup_word(word) for word in words):
+        raise ModelError(
+            f"{recogniser.lm or 'The English language model'} has no word of "
+            f"{recogniser.dictionary or 'the English dictionary'}. Give an --lm and a --dict "
+            "that go together, in the same case."
+        )
 
 
 def _use_grammar(decoder: Any, path: Path) -> None:
     text = read_text(path)
     try:
-        grammar = decoder.read_fsg(str(path)) if "FSG_BEGIN" in text else decoder.parse_jsgf(text)
+        grammar = (
+            decoder.read_fsg(readable(path)) if "FSG_BEGIN" in text else decoder.parse_jsgf(text)
+        )
         decoder.add_fsg("grammar", grammar)
         decoder.activate_search("grammar")
     except (RuntimeError, ValueError):

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from kowairo.adaptation.htk.parameters import BASES, Kind
-from kowairo.corpus.text import whole
+from kowairo.corpus.text import htk_unescaped, whole
 from kowairo.errors import ModelError
 from kowairo.runtime.arrays import Array
 
@@ -180,7 +180,7 @@ class Definitions:
         return int(self._next())
 
     def _name(self) -> str:
-        return re.sub(r"\\(.)", r"\1", self._next().strip('"'))
+        return htk_unescaped(self._next())
 
     def _token(self) -> re.Match[str]:
         match = _TOKEN.match(self._text, self._at)

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from kowairo.adaptation.dictionaries import check_dictionary
 from kowairo.adaptation.htk.definitions import Definitions, Span
 from kowairo.adaptation.htk.parameters import converted, read_parameters
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.model import AcousticModel, Hmm
 from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG
 from kowairo.corpus import Utterance
-from kowairo.corpus.text import read_text
+from kowairo.corpus.text import htk_unescaped, read_text
 from kowairo.errors import AudioError, ModelError, UsageError
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
@@ -105,9 +106,8 @@ class HtkModel:
     def lexicon(self, dictionary: Path | None) -> Lexicon:
         if dictionary is None:
             raise UsageError("An HTK model needs its dictionary (--dict).")
-        lexicon = Lexicon(self.model.topology)
-        lexicon.read(dictionary)
-        return lexicon
+        check_dictionary(dictionary, self.model.topology.phones)
+        return Lexicon(self.model.topology, dictionary)
 
     def features(
         self, utterances: Sequence[Utterance], progress: Progress
@@ -178,7 +178,8 @@ class HtkModel:
 
 def _logical(path: Path | None, physical: dict[str, Hmm]) -> dict[str, Hmm]:
     """A model list: each line has a name, and perhaps that of the model that stands for it."""
-    lines = [line.replace('"', "").split() for line in read_text(path).splitlines()] if path else []
+    text = read_text(path) if path else ""
+    lines = [[*map(htk_unescaped, line.split())] for line in text.splitlines()]
     for number, fields in enumerate(lines, 1):
         if fields and fields[-1] not in physical:
             raise ModelError(f"{path}, line {number}: there is no model named {fields[-1]}")

@@ -1,10 +1,7 @@
 """The decoder's features: cepstra from its own front end, and then its means and deltas."""
 
-import atexit
 import os
 import re
-import shutil
-import tempfile
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kowairo.adaptation.sphinx.decoder import lasting_folder, open_decoder, readable
 from kowairo.corpus.text import whole
 from kowairo.errors import AudioError, ModelError
 from kowairo.runtime.arrays import Array
@@ -138,23 +136,13 @@ class FrontEnd:
 @lru_cache(64)
 def _listener(folder: Path, options: str, thread: tuple[int, int]) -> tuple[Any, Path]:
     """A decoder that does as little as it can, and the folder that it logs to."""
-    from pocketsphinx import Decoder
-
-    logs = tempfile.mkdtemp(prefix="kowairo-")
-    atexit.register(shutil.rmtree, logs, ignore_errors=True)
+    logs = lasting_folder()
     try:
-        decoder = Decoder(
-            hmm=str(folder),
-            lm=None,
-            dict=None,
-            mfclogdir=logs,
-            loglevel="FATAL",
-            ds=1000,
-            topn=1,
-            bestpath=False,
+        decoder = open_decoder(
+            folder, lm=None, dict=None, mfclogdir=readable(logs), ds=1000, topn=1, bestpath=False
         )
         decoder.add_fsg("silence", decoder.create_fsg("silence", 0, 1, [(0, 1, 1.0, "<sil>")]))
         decoder.activate_search("silence")
     except RuntimeError:
         raise ModelError(f"{folder}: PocketSphinx cannot load this model") from None
-    return decoder, Path(logs)
+    return decoder, logs

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from pocketsphinx import get_model_path
 
+from kowairo.adaptation.dictionaries import check_dictionary, is_english
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.sphinx import binary
@@ -18,7 +19,7 @@ from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG
 from kowairo.corpus import Utterance, map_audio
 from kowairo.corpus.stream import stated_seconds
 from kowairo.corpus.text import read_text
-from kowairo.errors import AudioError, ModelError
+from kowairo.errors import AudioError, ModelError, UsageError
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
 
@@ -73,14 +74,19 @@ class SphinxModel:
             windows=self.front_end.windows,
         )
 
+    def dictionaries(self, own: Path | None) -> list[Path]:
+        """The user's, checked, and the English one if the model has its phones."""
+        phones = self.model.topology.phones
+        if own:
+            check_dictionary(own, phones)
+        elif not is_english(phones):
+            raise UsageError(f"{self.path}: its phones are not the English ones. Give its --dict.")
+        return [
+            path for path in (own, default_dictionary() if is_english(phones) else None) if path
+        ]
+
     def lexicon(self, dictionary: Path | None) -> Lexicon:
-        """The English dictionary goes with any model, unless the user's shows that it does not."""
-        lexicon = Lexicon(self.model.topology)
-        if dictionary:
-            lexicon.read(dictionary)
-        if not dictionary or {"AA", "NG", "ZH"} <= set(self.model.topology.phones):
-            lexicon.read(default_dictionary(), check=False)
-        return lexicon
+        return Lexicon(self.model.topology, *self.dictionaries(dictionary))
 
     def features(
         self, utterances: Sequence[Utterance], progress: Progress
