@@ -49,7 +49,7 @@ def test_a_full_disk_under_a_library(team, room):
 
 def test_a_full_disk_under_a_model_a_plot_or_temporary_files(tmp_path):
     assert kowairo("adapt", VOICES / "ada", "--out", tmp_path / "model").status == 0
-    (tmp_path / "who.png").write_text("older")
+    assert kowairo("track", CLIPS / "ada-1.ogg", "--plot", tmp_path / "who.png").status == 0
     before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
     for room, named, *command in (
         (2_000_000, "model", "adapt", VOICES / "ben", "--out", tmp_path / "model", "--force"),

@@ -78,7 +78,10 @@ def test_no_output_replaces_an_input_or_an_older_result_after_a_failure(tmp_path
     file = write(tmp_path / "a.wav", samples_of(CLIPS / "ada-1.ogg"))
     before = file.read_bytes()
     assert kowairo("track", file, "--rttm", file).status == 2
-    assert kowairo("track", tmp_path / "missing.wav", "--rttm", file).status == 1
+    older, line = tmp_path / "a.rttm", "SPEAKER a 1 0 1 <NA> <NA> speaker-1 <NA> <NA>\n"
+    older.write_text(line)
+    assert kowairo("track", tmp_path / "missing.wav", "--rttm", older).status == 1
+    assert older.read_text() == line
     with file.open("rb") as audio:
         assert finish(start("track", "-", "--rttm", file, stdin=audio)).status == 2
     assert file.read_bytes() == before
