@@ -65,6 +65,7 @@ def adapt(
     lm: o.Lm = None,
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -81,7 +82,9 @@ def adapt(
     )
     with progress_bar() as progress:
         report = adapting.adapt(
-            read_source(source, channel=channel, run_commands=run_commands, features=True),
+            read_source(
+                source, channel=channel, track=audio_track, run_commands=run_commands, features=True
+            ),
             out,
             model,
             method=method,

@@ -21,6 +21,7 @@ def evaluate(
     encoder: o.EncoderOption = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
     recipe: o.RecipeOption = None,
@@ -32,14 +33,16 @@ def evaluate(
 ) -> None:
     """Measure how often speakers are confused, missed, or taken for strangers."""
     from kowairo.evaluation import identification
-    from kowairo.runtime.outputs import check_writable
+    from kowairo.runtime.outputs import check_output
 
     if report:
-        check_writable(report)
-    utterances = o.read([test], channel, run_commands)
+        from kowairo.evaluation.page import PAGE
+
+        check_output(report, PAGE, [enroll, test])
+    utterances = o.read([test], channel, audio_track, run_commands)
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)
-    with o.library_to_read(enroll, run_commands, network, chosen, channel) as library:
+    with o.library_to_read(enroll, run_commands, network, chosen, channel, audio_track) as library:
         with progress_bar() as progress:
             result = identification.evaluate(
                 library, utterances, strangers=strangers, progress=progress

@@ -35,6 +35,10 @@ Channel = Annotated[
     int | None,
     Option(min=1, help="Use only this channel, counted from 1.", rich_help_panel=_INPUT),
 ]
+Track = Annotated[
+    int | None,
+    Option("--track", min=1, help="Use only this audio track, from 1.", rich_help_panel=_INPUT),
+]
 RunCommands = Annotated[
     bool,
     Option("--run-commands", help="Run the shell commands in a wav.scp.", rich_help_panel=_INPUT),
@@ -135,10 +139,12 @@ def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | None
     return None if name is None else Encoder.open(name, conventions)
 
 
-def read(sources: list[Path], channel: int | None, run_commands: bool) -> "list[Utterance]":
+def read(
+    sources: list[Path], channel: int | None, audio_track: int | None, run_commands: bool
+) -> "list[Utterance]":
     from kowairo.corpus import read_source
 
-    return read_source(sources, channel=channel, run_commands=run_commands)
+    return read_source(sources, channel=channel, track=audio_track, run_commands=run_commands)
 
 
 def chosen_recipe(
@@ -173,6 +179,7 @@ def library_to_read(
     encoder: "Encoder | None" = None,
     recipe: "str | Recipe | None" = None,
     channel: int | None = None,
+    audio_track: int | None = None,
 ) -> "Iterator[SpeakerLibrary]":
     """A library, or a source enrolled in memory. If some of that fails, so does the command."""
     from kowairo import SpeakerLibrary
@@ -182,7 +189,9 @@ def library_to_read(
     with SpeakerLibrary(None if in_memory else path, recipe, encoder=encoder) as library:
         if in_memory:
             with progress_bar() as progress:
-                report = library.enroll_all(read([path], channel, run_commands), progress=progress)
+                report = library.enroll_all(
+                    read([path], channel, audio_track, run_commands), progress=progress
+                )
             failed = tell(report)
         elif not path.exists():
             raise LibraryError(f"{path}: there is no such library or folder")

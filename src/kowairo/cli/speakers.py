@@ -28,6 +28,7 @@ def enroll(
     encoder: o.EncoderOption = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
     recipe: o.RecipeOption = None,
@@ -43,7 +44,7 @@ def enroll(
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)
     with SpeakerLibrary(library, chosen, encoder=network) as opened, progress_bar() as progress:
-        utterances = o.read(sources, channel, run_commands)
+        utterances = o.read(sources, channel, audio_track, run_commands)
         report = opened.enroll_all(utterances, speaker=speaker, rttm=rttm, progress=progress)
     records = [*map(SPEAKER.record, report.speakers), *failures(report.failures, form)]
     write(records, form, SPEAKER.columns.split())
@@ -56,6 +57,7 @@ def background(
     force: Annotated[bool, Option("--force", help="Replace a file that is at --out.")] = False,
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -63,7 +65,7 @@ def background(
     from kowairo.library.backgrounds import train_background
 
     with progress_bar() as progress:
-        utterances = o.read(sources, channel, run_commands)
+        utterances = o.read(sources, channel, audio_track, run_commands)
         report = train_background(utterances, out, overwrite=force, progress=progress)
     record = {"model": str(out), "speakers": report.speakers, "seconds": report.seconds}
     write([record | {"bands": " ".join(report.bands)}], form, [*record, "bands"])
@@ -158,6 +160,7 @@ def calibrate(
     ] = None,
     reset: Annotated[bool, Option("--reset", help="Restore the built-in calibration.")] = False,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
 ) -> None:
     """Fit the scores, and so the limit for unknown, to your own recordings of strangers."""
@@ -166,7 +169,7 @@ def calibrate(
     if bool(sources) == reset:
         raise UsageError("Give either recordings of strangers, or --reset.")
     with SpeakerLibrary(library) as opened, progress_bar() as progress:
-        strangers = o.read(sources, channel, run_commands) if sources else None
+        strangers = o.read(sources, channel, audio_track, run_commands) if sources else None
         count = opened.calibrate(strangers, progress=progress)
     say(
         f"Calibrated on {counted(count, 'clip')}."

@@ -28,6 +28,7 @@ def sharing(
     quick: Quick = False,
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -37,7 +38,9 @@ def sharing(
     """
     from kowairo.evaluation.sharing import COLUMNS, study_sharing
 
-    training, testing = (o.read([source], channel, run_commands) for source in (enroll, test))
+    training, testing = (
+        o.read([source], channel, audio_track, run_commands) for source in (enroll, test)
+    )
     with progress_bar() as progress:
         result = study_sharing(training, testing, report, quick=quick, progress=progress)
     _conclude(result, report, form, COLUMNS)
@@ -57,6 +60,7 @@ def adaptation(
     lm: o.Lm = None,
     form: o.FormatOption = Format.table,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -67,7 +71,9 @@ def adaptation(
     from kowairo.adaptation.choice import ALPHA
     from kowairo.evaluation.classes import COLUMNS, study_adaptation
 
-    training, testing = (o.read([source], channel, run_commands) for source in (adapt, test))
+    training, testing = (
+        o.read([source], channel, audio_track, run_commands) for source in (adapt, test)
+    )
     with progress_bar() as progress:
         result = study_adaptation(
             training,

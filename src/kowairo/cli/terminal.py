@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from kowairo.records.formats import printable
 from kowairo.runtime.progress import Progress, silent
+from kowairo.runtime.text import printable
 
 _QUIET_SECONDS = 0.5
 

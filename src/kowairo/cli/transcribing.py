@@ -12,8 +12,9 @@ from typer import Exit, Option
 from kowairo.cli import options as o
 from kowairo.cli.terminal import progress_bar, say
 from kowairo.errors import UsageError
-from kowairo.records.formats import Format, printable, write_text
+from kowairo.records.formats import Format, write_text
 from kowairo.records.layouts import SEGMENT
+from kowairo.runtime.text import printable
 
 if TYPE_CHECKING:
     from kowairo.transcription import Segment
@@ -63,6 +64,7 @@ def transcribe(
     encoder: o.EncoderOption = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
+    audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
 ) -> None:
     """Turn speech into text with PocketSphinx. The source - is standard input."""
@@ -70,7 +72,7 @@ def transcribe(
     from kowairo.corpus import is_collection
     from kowairo.corpus.subtitles import subtitles
 
-    utterances, failed = o.read(sources, channel, run_commands), list[str]()
+    utterances, failed = o.read(sources, channel, audio_track, run_commands), list[str]()
     if form in ("srt", "vtt") and len({utterance.recording for utterance in utterances}) > 1:
         raise UsageError("Subtitles are for one recording at a time.")
     if encoder and not library:

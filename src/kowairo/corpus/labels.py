@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from kowairo.corpus.text import printable
 from kowairo.corpus.utterance import Utterance
 from kowairo.errors import SourceError
+from kowairo.runtime.text import printable
 
 _NUMBERED = re.compile(r"(?i)(?:speaker|spkr?|cluster)(?:[-_ ]?\d+|[-_ ][a-z])")
 _SIDES = {"a": 1, "b": 2, "l": 1, "r": 2, "left": 1, "right": 2}

@@ -73,7 +73,7 @@ def _live(utterance: Utterance, rate: int) -> Iterator[Piece]:
     """If the stream breaks off, what came before is still heard."""
     feed, error = None, None
     try:
-        for chunk in decode(utterance.recording):
+        for chunk in decode(utterance.recording, utterance.track):
             feed = feed or Feed(chunk.rate, rate, utterance.channel)
             for start, samples in feed.add(chunk.samples):
                 yield Piece(0, samples, start, last=False)

@@ -13,15 +13,22 @@ from typing import NamedTuple
 
 from kowairo.corpus.decoding import decode
 from kowairo.corpus.labels import check_numbered, is_numbered, stated_channels
-from kowairo.corpus.text import at_line, printable, read_text
+from kowairo.corpus.text import at_line, read_text
 from kowairo.corpus.utterance import Recording, Utterance
-from kowairo.errors import AudioError, SourceError
+from kowairo.errors import AudioError, SourceError, UsageError
+from kowairo.runtime.outputs import Kind, holds_data
+from kowairo.runtime.text import printable
 
 _LEAST_SECONDS = 0.5  # of a stretch to learn from
 _BARE = re.compile(r"S?\d{1,2}|[A-Z]")  # in RTTM, these too are labels of one recording
 _OTHER_TYPES = (
     *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
     *("FILLER", "EDIT", "IP", "SU", "CB", "A/P"),
+)
+RTTM = Kind.beginning(
+    "an RTTM file",
+    rb"(?i)(\xef\xbb\xbf)?(\s|[;#][^\n]*\n)*+(%s)([ \t]+\S+){2}[ \t]+(<NA>|[\d.,]+)[ \t]"
+    % "|".join(["SPEAKER", *_OTHER_TYPES]).encode(),
 )
 
 
@@ -114,6 +121,22 @@ def with_rttm(
     except SourceError as error:
         raise SourceError(f"{path}: {error}") from None
     return found
+
+
+def check_unedited(path: Path, speakers: Iterable[str]) -> None:
+    """Refuse to replace an RTTM that holds more than turns of `speakers` and of numbered voices."""
+    known = set(map(_field, speakers))
+    for line in path.read_text("utf-8-sig", "replace").splitlines() if holds_data(path) else ():
+        match line.split():
+            case []:
+                continue
+            case ["SPEAKER", _, _, _, _, "<NA>", "<NA>", name, "<NA>", "<NA>"]:
+                if name in known or re.fullmatch(r"speaker-\d+", name):
+                    continue
+                found = f"the name {name}"
+            case _:
+                found = f'the line "{line[:80]}"'
+        raise UsageError(f"{path}: it has {found}, which would be lost. Replace it with --force.")
 
 
 def _ids(utterance: Utterance) -> list[str]:

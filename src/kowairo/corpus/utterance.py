@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kowairo.corpus.text import printable
 from kowairo.errors import UsageError
 from kowairo.runtime.arrays import Array
+from kowairo.runtime.text import printable
 
 _MAX_CHANNELS = 64
 

@@ -34,6 +34,7 @@ class Turn:
     speaker: str | None = None
     score: float | None = None
     error: str | None = None
+    channel: int | None = None  # from 1, if only that one was heard
 
 
 def runs(spans: Array, labels: Array, first: float, last: float) -> list[Span]:

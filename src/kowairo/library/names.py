@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kowairo.corpus import Utterance
+from kowairo.corpus.labels import check_numbered
 from kowairo.errors import UsageError
 
 MAX_LENGTH = 200
@@ -29,11 +30,12 @@ def labelled(utterances: Sequence[Utterance], speaker: str | None = None) -> lis
     if not utterances:
         raise UsageError("There are no recordings to use.")
     if speaker is not None:
-        return [replace(utterance, speaker=clean_name(speaker)) for utterance in utterances]
+        return [replace(u, speaker=clean_name(speaker), is_numbered=False) for u in utterances]
     if nameless := [utterance for utterance in utterances if utterance.speaker is None]:
         others = f" or in {len(nameless) - 1} more" if len(nameless) > 1 else ""
         raise UsageError(
             f"Nothing says who speaks in {nameless[0].label}{others}. Give each speaker a "
             "subfolder, use a table with a speaker column, or name the speaker (--speaker)."
         )
+    check_numbered(utterances)
     return [replace(u, speaker=clean_name(str(u.speaker))) for u in utterances]

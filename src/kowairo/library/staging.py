@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kowairo.corpus import Utterance, map_audio
+from kowairo.errors import SourceError
 from kowairo.library.results import Enrolment
 from kowairo.library.runs import Run, Staged
 from kowairo.library.store import Clip
@@ -94,10 +95,12 @@ def stage_clips(
     new: dict[str, list[Clip]] = {str(utterance.speaker): [] for utterance in utterances}
     first: dict[bytes, Clip] = {}
     again: Counter[str] = Counter()
+    repeated = set[str]()
     with run.store.reading():
         for i, clip in sorted(clips.items()):
             assert clip.hash is not None
             if twin := first.get(clip.hash) or run.store.clip_with(clip.hash):
+                repeated |= {twin.name} if twin.run is None else set()
                 if (twin.label, twin.name) == (utterances[i].label, utterances[i].speaker):
                     again[twin.name] += 1
                 else:
@@ -105,6 +108,14 @@ def stage_clips(
             else:
                 first[clip.hash] = clip
                 new[clip.name].append(clip)
+    for name in {str(u.speaker) for u in utterances if u.is_numbered} - repeated:
+        if new[name] and (old := run.store.clips_of(name)):
+            with run.finishing():
+                pass
+            raise SourceError(
+                f"{run.store}: its {name}, from {old[0].label}, need not be the {name} of "
+                f"{new[name][0].label}. Give the speakers names, or rename the library's."
+            )
     if again:
         names = ", ".join(list(again)[:5]) + ", ..." * (len(again) > 5)
         report.notes.append(
@@ -154,14 +165,16 @@ def _origin(utterance: Utterance) -> bytes | None:
     except (OSError, ValueError):
         return None  # decoding will name the cause
     marks = utterance.recording.absolute(), file.st_size, file.st_mtime_ns, file.st_ctime_ns
-    span = utterance.start, utterance.end, utterance.channel
+    span = utterance.start, utterance.end, utterance.channel, *filter(None, [utterance.track])
     return hashlib.sha256(repr((*marks, *span)).encode()).digest()
 
 
 def _place(utterance: Utterance) -> str | None:
     if not isinstance(utterance.recording, Path):
         return None
-    span = {name: getattr(utterance, name) for name in ("start", "end", "channel")}
+    span = {
+        name: getattr(utterance, name) for name in ("start", "end", "channel", "track", "is_side")
+    }
     return json.dumps({"recording": str(utterance.recording.absolute())} | span)
 
 

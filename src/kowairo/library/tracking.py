@@ -95,7 +95,7 @@ def tracks(
             if piece.last:
                 begun.pop(piece.index).close()
                 failed = [Turn(utterance.id, error=piece.error)] * bool(piece.error)
-                yield piece.index, turns + failed
+                yield piece.index, [replace(t, channel=utterance.channel) for t in turns] + failed
     finally:
         for recording in begun.values():
             recording.close()

@@ -2,26 +2,20 @@
 
 import csv
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, TextIO, TypeAlias
 
-Record: TypeAlias = Mapping[str, Any]
+from kowairo.runtime.text import printable
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+Record: TypeAlias = Mapping[str, Any]
 
 
 class Format(StrEnum):
     table = "table"
     jsonl = "jsonl"
     csv = "csv"
-
-
-def printable(text: str) -> str:
-    """Text with nothing in it that a terminal would obey."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def csv_writer(file: TextIO, header: Iterable[str]) -> Callable[[Iterable[object]], None]:
