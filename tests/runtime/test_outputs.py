@@ -140,4 +140,4 @@ def test_any_name_can_be_plotted(suffix, tmp_path):
     plot_turns([Turn("a\x01\x1b\udce9\uffff.wav", 0, 1, "b\x00\udce9n")], tmp_path / f"a{suffix}")
     if suffix == ".svg":
         texts = set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
-        assert {"a\ufffd\ufffd\ufffd\ufffd.wav", "b\ufffd\ufffdn"} <= texts
+        assert {r"a\x01\x1b\udce9\uffff.wav", r"b\x00\udce9n"} <= texts

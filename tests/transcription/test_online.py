@@ -1,3 +1,4 @@
+import io
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -121,6 +122,21 @@ def test_a_speakers_adaptation_is_kept_when_asked_resumed_and_erased(team, gramm
     kowairo("speakers", "remove", team, "Ada")
     assert set(kept()) == {"ben"}
     assert not any(mark in team.read_bytes() for mark in marks[:50])
+
+
+@pytest.mark.parametrize("option", ["--adapt", "--two-pass"])
+def test_a_recording_is_remembered_once(team, grammar, option):
+    def remember(*clips):
+        kowairo("transcribe", *clips, "--grammar", grammar, "--library", team, option, "--remember")
+        with closing(sqlite3.connect(team)) as sql:
+            (blob,) = sql.execute("SELECT statistics FROM adaptations").fetchone()
+        return np.load(io.BytesIO(blob))[:, 0].sum()
+
+    first, second = VOICES / "ada" / "1.ogg", VOICES / "ada" / "2.ogg"
+    frames = remember(first, first)
+    assert 0 < frames <= len(samples_of(first)) / 160
+    assert remember(first) == frames
+    assert remember(second) == remember(second, first) > frames
 
 
 def test_unsure_words_leave_the_model_alone():

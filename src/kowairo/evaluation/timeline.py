@@ -1,6 +1,5 @@
 """A plot of who spoke when."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,7 +24,6 @@ _PLOT = Kind.beginning(
     "a plot by kowairo",
     rb"\x89PNG.{,200}Software\0kowairo|<\?xml.{,1000}<dc:title>kowairo<|%PDF.*/Creator \(kowairo\)",
 )
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # XML forbids most
 _STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 36000)  # seconds between ticks
 _LETTERS = 40
 # For names in scripts that Matplotlib's own font lacks

@@ -34,8 +34,8 @@ _TABLES = {
         FROM {old}models JOIN {old}voices ON id = voice WHERE enrolled
         UNION ALL SELECT id, 'held-out', listed(expected) FROM {old}voices WHERE enrolled
         UNION ALL SELECT id, 'mean', packed(sketch) FROM {old}voices WHERE enrolled""",
-    "adaptations (speaker, model, statistics)": """
-        SELECT id, model, statistics
+    "adaptations (speaker, model, statistics, phrases)": """
+        SELECT id, model, statistics, x''
         FROM {adaptations} JOIN {old}voices USING (speaker) WHERE enrolled""",
 }
 _NOT_IN_FORMAT_1 = {

@@ -37,6 +37,6 @@ CREATE TABLE models (
 );
 CREATE TABLE adaptations (
     speaker INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE, model TEXT NOT NULL,
-    statistics BLOB NOT NULL, PRIMARY KEY (speaker, model)
+    statistics BLOB NOT NULL, phrases BLOB NOT NULL, PRIMARY KEY (speaker, model)
 )
 """

@@ -238,13 +238,24 @@ class Store(Database):
         with self.reading():
             return next((from_blob(blob) for (blob,) in self.select(query, name, model)), None)
 
-    def add_adaptation(self, name: str, model: str, statistics: Array) -> None:
-        """Nothing is kept of a speaker who has been removed meanwhile."""
+    def remembered(self, model: str) -> set[bytes]:
+        """The digests of the phrases that are in anybody's statistics."""
+        rows = self.select("SELECT CAST(phrases AS BLOB) FROM adaptations WHERE model = ?", model)
+        return {blob[i : i + 8] for (blob,) in rows for i in range(0, len(blob), 8)}
+
+    def add_adaptation(
+        self, name: str, model: str, statistics: Array, phrases: Iterable[bytes] = ()
+    ) -> None:
+        """Of `phrases` with digests of 8 bytes. Nothing is kept of a removed speaker."""
+        query = """
+            INSERT INTO adaptations SELECT id, ?, ?, ? FROM speakers WHERE name = ?
+            ON CONFLICT DO UPDATE SET statistics = excluded.statistics,
+                phrases = CAST(phrases || excluded.phrases AS BLOB)
+        """
         with self.writing() as sql:
             old = self.adaptation(name, model)
             total = to_blob(statistics if old is None else old + statistics)
-            query = "REPLACE INTO adaptations SELECT id, ?, ? FROM speakers WHERE name = ?"
-            sql.execute(query, (model, total, name))
+            sql.execute(query, (model, total, b"".join(sorted(phrases)), name))
 
     def select(self, query: str, *values: object) -> list[Any]:
         """All the rows at once: a cursor that an error left half read would keep its lock."""

@@ -39,6 +39,8 @@ class OnlineTranscriber:
         """A phrase at `RATE`. A `speaker` from the source holds, unless there is a library."""
         if not detect_speech(samples, RATE).any():
             return []
+        if self._adapter:
+            self._adapter.begin(samples)
         if speaker is not None and not self._has_names:
             return [self._segment(samples, start, speaker, speaker, named=False)]
         follow = self._tracker.shares if self._recogniser else self._tracker.turns

@@ -38,7 +38,8 @@ _LEAST_FRAMES, _GROWTH = 300, 0.3
 class _SpeakerState:
     recogniser: Recogniser
     model: AcousticModel
-    learned: Array  # (G, streams + D): the counts and sums of `Accumulator`
+    learned: Array  # (2, G, streams + D): counts and sums, of all phrases and of the new ones
+    phrases: set[bytes] = field(default_factory=set)  # the digests of the new ones
     name: str | None = None  # in the library
     used: float = 0.0  # the frames that the model was made from
     confidence: Array = field(default_factory=lambda: np.zeros(2))  # its sum, and the words
@@ -61,6 +62,8 @@ class OnlineAdapter(ExitStack):
             dict[Hashable, _SpeakerState](),
         )
         self._digest = hashlib.sha256(self._stored.model.means.astype("<f4").tobytes()).hexdigest()
+        self._known = library.remembered(self._digest) if library else set()
+        self._phrase: bytes | None = None
         self._folder = self.enter_context(tempfile.TemporaryDirectory(prefix="kowairo-"))
 
     def recogniser(self, speaker: Hashable, name: str | None, *, last: bool = False) -> Recogniser:
@@ -68,7 +71,7 @@ class OnlineAdapter(ExitStack):
         state = self._state(speaker)
         renamed, state.name = name != state.name, name
         kept = self._library.adaptation(name, self._digest) if self._library and name else None
-        total = state.trusted if kept is None else state.trusted + kept
+        total = state.trusted[0] if kept is None else state.trusted[1] + kept
         frames = total[:, 0].sum()
         grown = abs(frames - state.used) > max(_LEAST_FRAMES, 0 if last else _GROWTH * state.used)
         if grown or (renamed and kept is not None):
@@ -81,6 +84,12 @@ class OnlineAdapter(ExitStack):
                 state.recogniser = replace(self._plain, model=folder)
         return state.recogniser
 
+    def begin(self, phrase: Array) -> None:
+        """What is learned next is from these samples. They are remembered only once."""
+        digest = hashlib.sha256(np.ascontiguousarray(phrase).data).digest()[:8]
+        self._phrase = None if digest in self._known else digest
+        self._known.add(digest)
+
     def learn(self, speaker: Hashable, samples: Array, words: Sequence[Word]) -> None:
         if not words:
             return
@@ -92,26 +101,31 @@ class OnlineAdapter(ExitStack):
         if alignment := aligner.align(graph, frames):
             statistics = Accumulator.zeros(state.model)
             aligner.accumulate(frames, alignment, statistics, np.append(confidences, 1))
-            state.learned += np.hstack([statistics.counts.T, statistics.sums])
+            new = {self._phrase} if self._phrase else set()
+            state.learned[: 1 + len(new)] += np.hstack([statistics.counts.T, statistics.sums])
+            state.phrases |= new
 
     def join(self, speaker: Hashable, other: Hashable) -> None:
         """The other speaker has turned out to be this one."""
         if gone := self._states.pop(other, None):
             state = self._state(speaker)
             state.learned += gone.learned
+            state.phrases |= gone.phrases
             state.confidence += gone.confidence
             self._discard(gone)
 
     def remember(self) -> None:
         """Add what has been learned of named speakers to the library."""
         for state in self._states.values():
-            if self._library and state.name and state.trusted.any():
-                self._library.add_adaptation(state.name, self._digest, state.trusted)
+            if self._library and state.name and state.trusted[1].any():
+                self._library.add_adaptation(
+                    state.name, self._digest, state.trusted[1], state.phrases
+                )
 
     def _state(self, speaker: Hashable) -> _SpeakerState:
         if speaker not in self._states:
             (count, width), model = self._stored.model.means.shape, self._stored.model
-            learned = np.zeros((count, len(model.streams) + width))
+            learned = np.zeros((2, count, len(model.streams) + width))
             self._states[speaker] = _SpeakerState(self._plain, model, learned)
             self.callback(self._discard, self._states[speaker])
         return self._states[speaker]
