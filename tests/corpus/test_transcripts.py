@@ -1,8 +1,10 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
+from support.sounds import RATE, write
 
-from kowairo.corpus import Utterance
+from kowairo.corpus import Utterance, read_source
 from kowairo.corpus.transcripts import beside, with_transcripts
 
 LABELS = {
@@ -32,3 +34,13 @@ def test_a_master_label_file_gives_words(tmp_path, pattern, labels):
 def test_a_file_beside_the_recording_gives_words(tmp_path, name, text):
     (tmp_path / name).write_text(text, "utf-8")
     assert beside(Utterance("a", tmp_path / "a.wav")).text == "CAFÉ 'EM 42"
+
+
+def test_a_row_that_states_its_files_length_keeps_the_text_beside_it(tmp_path):
+    write(tmp_path / "a.wav", np.zeros(round(3.2 * RATE), np.float32))
+    (tmp_path / "a.txt").write_text("all of it")
+    (tmp_path / "t.csv").write_text(
+        "path,start,duration\na.wav,,3.2\na.wav,0,3\na.wav,,2\na.wav,1,"
+    )
+    texts = [beside(row).text for row in read_source(tmp_path / "t.csv")]
+    assert texts == ["all of it", "all of it", None, None]

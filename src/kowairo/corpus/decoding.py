@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from queue import Queue
 from threading import Thread
 from types import SimpleNamespace
@@ -66,6 +66,14 @@ def decode(recording: Recording, track: int | None = None) -> Generator[Chunk, N
                 "Write the recordings out as files with Kaldi's wav-copy."
             ) from None
         raise AudioError(error.strerror or str(error)) from None
+
+
+def first_chunk(recording: Recording, track: int | None) -> Chunk | None:
+    """To learn its channels and its length. None if it cannot be read, or only once."""
+    if not isinstance(recording, Live):
+        with suppress(AudioError), closing(decode(recording, track)) as chunks:
+            return next(chunks, None)
+    return None
 
 
 def chunk_of(values: Array, rate: int, duration: float | None) -> Chunk:

@@ -5,17 +5,16 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from kowairo.corpus.decoding import decode
+from kowairo.corpus.decoding import first_chunk
 from kowairo.corpus.labels import check_numbered, is_numbered, stated_channels
 from kowairo.corpus.text import at_line, read_text
 from kowairo.corpus.utterance import Recording, Utterance
-from kowairo.errors import AudioError, SourceError, UsageError
+from kowairo.errors import SourceError, UsageError
 from kowairo.runtime.outputs import Kind, holds_data
 from kowairo.runtime.text import printable
 
@@ -186,11 +185,8 @@ def _stretches(labels: list[Label], utterance: Utterance, *, one_of_several: boo
 
 def _is_mono(utterance: Utterance) -> bool:
     """As a call is whose channels were mixed after it was labelled."""
-    if utterance.is_live:
-        return False
-    with suppress(AudioError), closing(decode(utterance.recording, utterance.track)) as chunks:
-        return any(len(chunk.samples) == 1 for chunk in islice(chunks, 1))
-    return False
+    chunk = first_chunk(utterance.recording, utterance.track)
+    return chunk is not None and len(chunk.samples) == 1
 
 
 def _label(fields: list[str]) -> Label:

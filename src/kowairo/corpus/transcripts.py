@@ -7,10 +7,12 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
+from kowairo.corpus.decoding import first_chunk
 from kowairo.corpus.text import htk_unescaped, read_text
 from kowairo.corpus.utterance import Utterance
 from kowairo.errors import SourceError
 
+_ROUNDING_SECONDS = 0.5
 _SPHINX_LINE = re.compile(r"(.*)\(([^()]+)\)")
 _TIMES = re.compile(r"\A(?:\d+\s+){1,2}(?![-+]\d)")
 _LABEL = re.compile(r'"(?:\\.|[^"\\])+"(?!\S)|\S+')
@@ -33,15 +35,24 @@ def beside(utterance: Utterance) -> Utterance:
     """With the text of a .txt or .lab file beside its recording, if it has none of its own."""
     if (
         utterance.text is None
-        and utterance.is_whole
+        and utterance.start == 0
         and isinstance(path := utterance.recording, Path)
         and path.name
     ):
         for suffix in ".txt", ".TXT", ".lab", ".LAB":
             for file in path.with_suffix(suffix), path.with_name(path.name + suffix):
-                if os.path.isfile(file):  # noqa: PTH113  (a name too long is no error here)
+                # A name too long is no error here.
+                if os.path.isfile(file) and _reaches_the_end(utterance):  # noqa: PTH113
                     return replace(utterance, text=_text_of(file))
     return utterance
+
+
+def _reaches_the_end(utterance: Utterance) -> bool:
+    """As a table's row does that states the length of its file."""
+    if utterance.end is None:
+        return True
+    chunk = first_chunk(utterance.recording, utterance.track)
+    return bool(chunk and chunk.duration and chunk.duration - utterance.end <= _ROUNDING_SECONDS)
 
 
 def _lines(path: Path) -> list[str]:
