@@ -1,9 +1,12 @@
 """What `track` writes, given back to `enroll`."""
 
+import numpy as np
 import pytest
 from support.commands import kowairo
 from support.examples import VOICES, samples_of
-from support.sounds import write
+from support.sounds import RATE, write
+
+from kowairo.corpus import read_source
 
 
 @pytest.mark.parametrize("form", ["rttm", "csv"])
@@ -24,3 +27,13 @@ def test_one_numbered_label_never_joins_two_recordings(tmp_path, form):
     assert refused.status == 1
     assert "need not be the speaker-1" in refused.err
     assert kowairo("speakers", "list", tmp_path / "team") == before
+
+
+def test_the_turns_of_one_channel_are_enrolled_from_that_channel(tmp_path):
+    sides = [samples_of(VOICES / name)[: 12 * RATE] for name in ("ada", "ben")]
+    call, turns = write(tmp_path / "call.wav", np.stack(sides)), tmp_path / "turns.csv"
+    turns.write_text(kowairo("track", call, "--channel", 2, "--speakers", 1, "--format", "csv").out)
+    assert {turn.channel for turn in read_source(turns)} == {2}
+    assert kowairo("enroll", tmp_path / "team", turns).status == 0
+    again = kowairo("enroll", tmp_path / "team", turns, "--channel", 2)
+    assert "enrolled already" in again.err

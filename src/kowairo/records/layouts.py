@@ -36,7 +36,7 @@ VERIFICATION = Layout(
     "id speaker accepted score seconds start end", "id start end accepted score error"
 )
 SPEAKER = Layout("speaker=name clips seconds band", "speaker clips seconds band")
-TURN = Layout("id start end speaker score", "id start end speaker score error")
+TURN = Layout("id start end speaker score channel", "id start end speaker score error channel")
 SEGMENT = Layout("id start end speaker text", "id start end speaker text error")
 
 
