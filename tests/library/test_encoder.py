@@ -14,7 +14,6 @@ from kowairo import Encoder, SpeakerLibrary, evaluate
 from kowairo.corpus import Utterance, read_source
 from kowairo.errors import UsageError
 from kowairo.library.speaker_library import identifier_of
-from kowairo.pretrained import encoder as module
 from kowairo.voices.scoring.evidence import Evidence
 from kowairo.voices.scoring.fusion import weight
 
@@ -248,23 +247,7 @@ def test_the_mixtures_count_for_less_on_a_long_clip_or_another_channel():
     assert weighed(4, 0.5) > weighed(4, 3) > weighed(0, 3)
 
 
-def test_a_model_is_fetched_from_the_hub_by_name(made, monkeypatch):
-    asked = []
-    monkeypatch.setattr(
-        "huggingface_hub.hf_hub_download", lambda *a: asked.append(a) or str(made / "a.onnx")
-    )
-    assert Encoder.open("hf://owner/repository/onnx/model.onnx").path == made / "a.onnx"
-    assert asked == [("owner/repository", "onnx/model.onnx")]
-
-
-def test_without_the_extra_it_says_what_to_install(team, made, monkeypatch):
-    monkeypatch.setattr(module, "find_spec", lambda name: None)
-    for command in ["identify", team, CLIPS], ["track", TALK, "--encoder", made / "a.onnx"]:
-        assert "pip install 'kowairo[encoder]'" in kowairo(*command).err
-    assert kowairo("identify", VOICES, CLIPS).status == 0
-
-
-def test_nothing_of_the_extra_loads_without_an_encoder():
+def test_nothing_heavy_loads_without_networks():
     code = "import kowairo, sys; list(kowairo.track(sys.argv[1])); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, TALK], text=True).split()
     assert not {"onnxruntime", "kaldi_native_fbank", "numba", "scipy", "dask"} & set(loaded)

@@ -1,25 +1,22 @@
 """A pretrained speaker encoder in an ONNX file: filterbank frames in, one embedding out."""
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path, PureWindowsPath
-from textwrap import shorten
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import soxr
 
 from kowairo.errors import ModelError, UsageError
+from kowairo.pretrained.network import Default, Network
+from kowairo.pretrained.sessions import digest_of, gist, session_of
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.workers import alongside
 
-HUB = "hf://"
 _LEAST_FRAMES = 30  # a shorter clip is repeated: networks that halve time need several frames
 _BATCH_FRAMES = 600  # larger batches fall out of the cache, and are slower
 
@@ -35,18 +32,21 @@ CONVENTIONS = {"3d-speaker": Conventions(1, "povey"), "wespeaker": Conventions(3
 
 
 @dataclass(frozen=True)
-class Encoder:
-    """Make one with `open`. It is only a description, so it can be sent to other processes."""
-
-    path: Path
-    sha256: str
+class Encoder(Network):
     conventions: str
     rate: int
     n_filters: int
     insists: bool = field(default=False, compare=False)  # the conventions were asked for
 
+    default = Default(
+        "hf://csukuangfj/speaker-embedding-models@0743f301363dec56491a490f6d6cbc9d67f9a3bf"
+        "/3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
+        "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2",
+        "voices are confused more often, above all across rooms and microphones",
+    )
+
     @classmethod
-    def open(cls, name: str | os.PathLike[str], conventions: str | None = None) -> "Encoder":
+    def open(cls, name: str | os.PathLike[str], conventions: str | None = None) -> Self:
         """Check a model, which is a path or "hf://OWNER/REPOSITORY/FILE" on Hugging Face.
 
         `conventions` is "3d-speaker" or "wespeaker". By default it is what the file's metadata
@@ -54,9 +54,8 @@ class Encoder:
         """
         if conventions not in (None, *CONVENTIONS):
             raise UsageError(f"The conventions are {' or '.join(CONVENTIONS)}, not {conventions}.")
-        _require("onnxruntime", "kaldi_native_fbank")
-        path = _downloaded(str(name)) if str(name).startswith(HUB) else Path(name).absolute()
-        session = _session(path, digest := digest_of(path), os.getpid())
+        path = cls._located(name)
+        session = session_of(path, digest := digest_of(path))
         metadata, inputs = session.get_modelmeta().custom_metadata_map, session.get_inputs()
         maker = "wespeaker" if [each.name for each in inputs] == ["feats"] else "3d-speaker"
         insists, conventions = bool(conventions), conventions or metadata.get("framework", maker)
@@ -78,10 +77,6 @@ class Encoder:
             raise _unfit(path, "it gives an output for each frame, and not one embedding")
         return encoder
 
-    @classmethod
-    def of(cls, encoder: "Encoder | str | os.PathLike[str] | None") -> "Encoder | None":
-        return encoder if encoder is None or isinstance(encoder, Encoder) else cls.open(encoder)
-
     @property
     def settings(self) -> dict[str, Any]:
         """What a library records."""
@@ -96,7 +91,6 @@ class Encoder:
 
         It keeps the recorded conventions, with which the library's voices were embedded.
         """
-        _require("onnxruntime", "kaldi_native_fbank")
         was = Path(settings["path"])
         if given and given.insists and given.conventions != settings["conventions"]:
             raise UsageError(f"{library}: it was made with {settings['conventions']}'s conventions")
@@ -105,6 +99,8 @@ class Encoder:
         for place in (present := [place for place in places if place.is_file()]):
             if digest_of(place) == settings["sha256"]:
                 return replace(cls(**settings), path=place)
+        if not given and (place := cls._usual_place(settings["sha256"])):
+            return replace(cls(**settings), path=place)
         cause = f"{present[0]} is another model" if present else "that file is missing"
         raise ModelError(
             f"{library}: it was made with the encoder {was} (SHA-256 {settings['sha256'][:12]}…), "
@@ -112,13 +108,20 @@ class Encoder:
             "`kowairo speakers encoder`."
         )
 
+    @classmethod
+    def _usual_place(cls, sha256: str) -> Path | None:
+        """The environment's file or the default, if it has this hash."""
+        place = Path(cls.in_environment() or "").absolute()
+        if place.is_file() and digest_of(place) == sha256:
+            return place
+        return cls._located(cls.default.name) if sha256 == cls.default.sha256 else None
+
     def embed(self, clips: Sequence[Array], rate: int) -> Array:
         """(clips, D): of mono samples with a full scale of 1. Each embedding has unit length."""
         return np.array(self.embed_frames([self.frames(samples, rate) for samples in clips]))
 
     def frames(self, samples: Array, rate: int) -> Array:
         """(T, filters): what the network takes."""
-        _require("kaldi_native_fbank")
         import kaldi_native_fbank as knf
 
         options, conventions = knf.FbankOptions(), CONVENTIONS[self.conventions]
@@ -135,7 +138,7 @@ class Encoder:
 
     def embed_frames(self, clips: Sequence[Array]) -> list[Array]:
         """Clips of one length run together. None is padded, which would change its embedding."""
-        (entry,) = _session(self.path, self.sha256, os.getpid()).get_inputs()
+        (entry,) = self._session.get_inputs()
         by_length, batches = defaultdict(list), list[list[int]]()
         for i, frames in enumerate(clips):
             by_length[len(frames)].append(i)
@@ -147,63 +150,17 @@ class Encoder:
         return [found[i] for i in range(len(clips))]
 
     def _run(self, batch: Array) -> Array:
-        session = _session(self.path, self.sha256, os.getpid())
+        session = self._session
         try:
             output = session.run(None, {session.get_inputs()[0].name: batch})[-1]
             vectors = np.asarray(output, np.float32).reshape(len(batch), -1)
         except Exception as error:  # onnxruntime's errors have no other base
-            raise _unfit(self.path, f"it fails on filterbanks ({_gist(error)})") from None
+            raise _unfit(self.path, f"it fails on filterbanks ({gist(error)})") from None
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         if vectors.shape[1] < 2 or not (np.isfinite(lengths).all() and lengths.all()):
             raise _unfit(self.path, "what it gives is no embedding")
         return vectors / lengths
 
 
-def digest_of(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ModelError(f"{path}: {error.strerror}") from None
-
-
-@lru_cache(2)
-def _session(path: Path, sha256: str, process: int) -> Any:
-    """Each run has one thread, and we run several: that costs less CPU time than sharing one."""
-    _require("onnxruntime")
-    import onnxruntime
-
-    if digest_of(path) != sha256:
-        raise ModelError(f"{path}: the file has changed since it was opened")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    try:
-        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    except Exception as error:
-        raise ModelError(f"{path}: this is no ONNX model that can run ({_gist(error)})") from None
-
-
-def _downloaded(name: str) -> Path:
-    _require("huggingface_hub")
-    from huggingface_hub import hf_hub_download
-
-    match name.removeprefix(HUB).split("/", 2):
-        case [owner, repository, file]:
-            try:
-                return Path(hf_hub_download(f"{owner}/{repository}", file))
-            except Exception as error:  # of the hub's client, or of its HTTP library
-                raise ModelError(f"{name}: it cannot be fetched ({_gist(error)})") from None
-    raise UsageError(f"{name}: name a file on the hub as {HUB}OWNER/REPOSITORY/FILE.onnx")
-
-
-def _require(*modules: str) -> None:
-    if not all(map(find_spec, modules)):
-        raise UsageError("An encoder needs more packages: pip install 'kowairo[encoder]'")
-
-
 def _unfit(path: Path, cause: str) -> ModelError:
     return ModelError(f"{path}: this is no speaker encoder of 3D-Speaker or WeSpeaker: {cause}")
-
-
-def _gist(error: Exception) -> str:
-    return shorten(str(error), 300)
