@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import soxr
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
-from scipy.signal import butter, fftconvolve, firwin2, sosfilt, welch
+from scipy.signal import butter, fftconvolve, firwin2, sosfilt
 
 from kowairo.corpus import read_source, stream
+from kowairo.corpus.rttm import Label, read_rttm, rttm_line
 
 RATE, HOP = 16000, 160
 POOLS = {
@@ -93,10 +94,10 @@ def conversation(corpora, seed, *, count=None, seconds=None, pace=None, scene=No
     """What is not given is drawn."""
     rng = np.random.default_rng(seed)
     count = count or rng.choice(np.arange(1, 8), p=[0.12, 0.3, 0.18, 0.16, 0.1, 0.07, 0.07])
-    seconds = seconds or max(np.exp(rng.uniform(np.log(15), np.log(300))), 12 * count - 9)
+    seconds = seconds or max(np.exp(rng.uniform(np.log(15), np.log(300))), 20 * count - 25)
     pace = pace or rng.choice(list(PACES), p=[0.4, 0.48, 0.12])
-    scene = scene or rng.choice(SCENES, p=[0.17, 0.32, 0.25, 0.08, 0.06, 0.06, 0.06])
-    pool = pool or rng.choice(["reading", "crowd", "words"], p=[0.6, 0.33, 0.07])
+    scene = scene or rng.choice(SCENES, p=[0.17, 0.3, 0.23, 0.07, 0.1, 0.05, 0.08])
+    pool = pool or rng.choice(["reading", "crowd", "words"], p=[0.65, 0.28, 0.07])
     cast = [(pool, str(s)) for s in rng.choice(sorted(people(corpora, pool)), count, replace=False)]
     tapes = [tape(corpora, *member) for member in cast]
     if rng.random() < 0.7:
@@ -122,16 +123,19 @@ def conversation(corpora, seed, *, count=None, seconds=None, pace=None, scene=No
 
 
 def _script(speakers, seconds, pace, rng):
-    """(speaker, first sample, samples) of each turn. Everybody has a say of 2 s or more."""
+    """(speaker, first sample, samples) of each turn. Everybody has a say of about 4 s."""
     median, spread, breaks_in, murmurs = pace
     median = min(median, seconds / len(speakers) / 2.5)
     shares, unheard = rng.dirichlet(np.full(len(speakers), 2.0)), list(range(len(speakers)))
     script, free, now, last = [], np.zeros(len(speakers)), rng.uniform(0, 1), None
 
-    def add(who, start, length):
-        said = speakers[who].say(length)
-        said = soxr.resample(said, RATE, RATE * np.exp(rng.normal(0, 0.015)), "LQ")
-        script.append((who, round(start * RATE), said))
+    def add(who, start, length, decibels=0):
+        said = speakers[who].say(length) * 10 ** (decibels / 20)
+        is_odd = rng.random() < (
+            0.4 if length < 1.5 and breaks_in else 0.05
+        )  # as an exclamation is
+        speed = np.exp(rng.normal(0, (0.08 if length < 1.5 else 0.035) if is_odd else 0.015))
+        script.append((who, round(start * RATE), said := soxr.resample(said, RATE, RATE * speed)))
         free[who] = start + len(said) / RATE
 
     while now < seconds or unheard:
@@ -145,9 +149,9 @@ def _script(speakers, seconds, pace, rng):
         if unheard and (who in unheard or now > seconds * (1 - 0.15 * len(unheard))):
             who = who if who in unheard else unheard[0]
             unheard.remove(who)
-            length = max(length, 2.5)
+            length = max(length, 4 if breaks_in else 0)
         if who == last:
-            gap = 0.5 + rng.exponential(0.9)
+            gap = 0.4 + rng.exponential(0.9)
         elif rng.random() < breaks_in:
             gap = -min(rng.exponential(0.8), length / 2, median)
         else:
@@ -157,7 +161,7 @@ def _script(speakers, seconds, pace, rng):
         other, at = rng.integers(len(speakers)), rng.uniform(start, free[who] + 0.3)
         able = other != who and free[other] < at and speakers[other].seconds_left > 6
         if able and rng.random() < murmurs:
-            add(other, at, rng.uniform(0.3, 1.2))
+            add(other, at, rng.uniform(0.3, 1.5), -rng.uniform(0, 12))
         now, last = free.max(), who
     return script
 
@@ -175,7 +179,8 @@ def _coloured(samples, rng, decibels):
 
 def _drawn_together(tapes):
     """As if through one microphone, which takes some of each voice's own colour too."""
-    spectra = np.array([10 * np.log10(welch(t, nperseg=128)[1] + 1e-9) for t in tapes])
+    frames = (np.resize(t, (4000, 128)) * np.hanning(128) for t in tapes)
+    spectra = 20 * np.log10([np.fft.rfft(each).std(axis=0) + 1e-4 for each in frames])
     changes = gaussian_filter1d(spectra.mean(axis=0) - spectra, 3, axis=1).clip(-15, 15)
     evened = [_filtered(t, 0.8 * change) for t, change in zip(tapes, changes, strict=True)]
     return [t / t.std() for t in evened]
@@ -196,9 +201,15 @@ def _surroundings(corpora, scene, length, rng):
     below = {"studio": (30, 50), "noise": (3, 10), "faint": (55, 65)}.get(scene, (15, 35))
     sound = _noise(length, rng) * 10 ** (-rng.uniform(*below) / 20)
     if scene == "changing":
-        sound += _noise(length, rng) * 0.3 * (np.arange(length) > rng.uniform(0.3, 0.7) * length)
+        sound += (
+            _noise(length, rng)
+            * rng.uniform(0.1, 0.35)
+            * (np.arange(length) > rng.uniform(0.3, 0.7) * length)
+        )
     if scene == "music":
-        sound += _music(length, rng) * 10 ** (-rng.uniform(8, 18) / 20)
+        parts = np.array_split(sound, length // (20 * RATE) + 1)
+        for part in parts:
+            part += _coloured(_music(len(part), rng), rng, 5) * 10 ** (-rng.uniform(8, 25) / 20)
     if scene == "room":
         for at in rng.integers(length - RATE, size=rng.poisson(length / RATE / 10)):
             knock = _noise(RATE, rng) * np.exp(-np.arange(RATE) / rng.uniform(200, 3000))
@@ -216,13 +227,16 @@ def _noise(length, rng):
 
 
 def _music(length, rng):
-    """Plucked chords."""
+    """Plucked chords, and a drum."""
     beat = round(rng.uniform(0.25, 0.6) * RATE)
     times, notes = np.arange(beat) / RATE, []
-    for pitches in 110 * 2 ** (rng.choice([0, 3, 5, 7, 10, 12, 15, 19, 24], (16, 3)) / 12):
+    for pitches in rng.uniform(60, 220) * 2 ** (
+        rng.choice([0, 3, 5, 7, 10, 12, 15, 19, 24], (16, 3)) / 12
+    ):
         partials = [np.sin(2 * np.pi * k * f * times) / k for f in pitches for k in range(1, 7)]
         notes.append(np.sum(partials, axis=0) * np.exp(-5 * times))
-    music = np.resize(np.concatenate(notes), length)
+    drum = rng.uniform(0, 3) * _noise(beat, rng) * np.exp(-25 * times)
+    music = np.resize(np.concatenate(notes + drum), length)
     return music / music.std()
 
 
@@ -235,19 +249,24 @@ def _telephone(samples, rng):
     return soxr.resample(np.sign(narrow) * np.expm1(coded * np.log(256)) / 255, 8000, RATE)
 
 
-def main(corpora, folder, count="20"):
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    for seed in range(int(count)):
-        made = conversation(corpora, seed)
-        with wave.open(f"{folder}/{made.name}.wav", "wb") as file:
-            file.setparams((1, 2, RATE, 0, "NONE", ""))
-            file.writeframes((32767 * made.samples).astype("<i2").tobytes())
-        lines = (
-            f"SPEAKER {made.name} 1 {start:.3f} {end - start:.3f} <NA> <NA> {who} <NA> <NA>\n"
-            for start, end, who in made.turns
-        )
-        Path(folder, f"{made.name}.rttm").write_text("".join(lines))
+def write(made, folder):
+    with wave.open(str(path := Path(folder, f"{made.name}.wav")), "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.writeframes((32767 * made.samples).astype("<i2").tobytes())
+    lines = (rttm_line(made.name, Label(*turn)) for turn in made.turns)
+    path.with_suffix(".rttm").write_text("".join(lines))
+    return path
+
+
+def read(path):
+    """The samples and the turns of a file from `write`."""
+    with wave.open(str(path)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+    (labels,) = read_rttm(path.with_suffix(".rttm")).values()
+    return samples, [label[:3] for label in labels]
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
+    for seed in range(int(sys.argv[3]) if sys.argv[3:] else 20):
+        write(conversation(sys.argv[1], seed), sys.argv[2])

@@ -3,12 +3,15 @@
 The trials use signals and resource limits, so they need a POSIX system.
 """
 
+import os
 import shutil
 
 import numpy as np
 import pytest
 from support.commands import kowairo
 from support.examples import VOICES
+
+os.environ |= {"KOWAIRO_SEGMENTER": "none", "KOWAIRO_ENCODER": "none"}
 
 
 def pytest_addoption(parser):

@@ -6,8 +6,34 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from kowairo.pretrained.encoder import Encoder
+from kowairo.pretrained.hub import UnavailableError
+from kowairo.pretrained.segmenter import Segmenter
+
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# Only the tests that ask for a network get one, and none waits for the hub without asking.
+_NETWORKS = {name: os.environ.get(name, "") for name in ("KOWAIRO_SEGMENTER", "KOWAIRO_ENCODER")}
+os.environ |= dict.fromkeys(_NETWORKS, "none")
+
+
+@pytest.fixture(scope="session")
+def segmenter():
+    return _network(Segmenter, "KOWAIRO_SEGMENTER")
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    return _network(Encoder, "KOWAIRO_ENCODER")
+
+
+def _network(kind, variable):
+    try:
+        found = kind.of(_NETWORKS[variable] or kind.default.name)
+    except UnavailableError:
+        found = None
+    return found or pytest.skip(f"needs the real network: set {variable}")
 
 
 @pytest.fixture

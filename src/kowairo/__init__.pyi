@@ -7,6 +7,7 @@ from .estimators import MixtureClassifier as MixtureClassifier
 from .estimators import load_estimator as load_estimator
 from .estimators import select_mixture as select_mixture
 from .evaluation.classes import study_adaptation as study_adaptation
+from .evaluation.diarization import evaluate_tracking as evaluate_tracking
 from .evaluation.identification import evaluate as evaluate
 from .evaluation.sharing import study_sharing as study_sharing
 from .evaluation.timeline import plot_turns as plot_turns
@@ -15,6 +16,7 @@ from .library.speaker_library import SpeakerLibrary as SpeakerLibrary
 from .library.tracking import track as track
 from .mixture.mce import MCE as MCE
 from .pretrained.encoder import Encoder as Encoder
+from .pretrained.segmenter import Segmenter as Segmenter
 from .runtime.clusters import on_cluster as on_cluster
 from .transcription.adapting import adapt as adapt
 from .transcription.streaming import Stream as Stream

@@ -1,3 +1,4 @@
+from contextlib import closing
 from itertools import product
 
 import numpy as np
@@ -5,56 +6,111 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kowairo.diarization.clustering import cluster
-from kowairo.diarization.representation import Blocks
+from kowairo.diarization import offline
+from kowairo.diarization.channels import sliding_max
+from kowairo.diarization.clustering import Linkage
+from kowairo.diarization.models import Models
+from kowairo.diarization.offline import Count, Diarizer
+from kowairo.diarization.representation import Blocks, Speech
 from kowairo.diarization.resegmentation import best_path
-from kowairo.diarization.statistics import ClusterStatistics
+from kowairo.diarization.settings import Settings
+from kowairo.diarization.statistics import Clusters
+from kowairo.diarization.turns import Span, Timeline, Turn, bridged
 
 
-def blocks_of(labels, rng, clusters):
-    vectors = 0.3 * clusters[labels] + rng.normal(size=(len(labels), clusters.shape[1]))
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    times, opens = np.arange(len(labels)) / 5, np.arange(len(labels)) % 7 == 0
-    spans = np.column_stack([times, times + 0.2])
-    return Blocks(vectors.astype("f4"), np.ones(len(labels), "f4"), spans, opens)
+def blocks_of(labels, rng, voices, start=0):
+    vectors = 0.3 * voices[labels] + rng.normal(size=(n := len(labels), voices.shape[1]))
+    vectors /= 5 * np.linalg.norm(vectors, axis=1, keepdims=True)
+    times, zeros = (start + np.arange(n)) / 5, np.zeros(n, int)
+    return Blocks(
+        spans=np.column_stack([times, times + 0.2]),
+        channels=zeros,
+        overlapped=zeros > 0,
+        pauses=zeros,
+        opens=np.arange(n) % 7 == 0,
+        weights=np.full(n, 0.2, "f4"),
+        vectors=vectors.astype("f4"),
+        local=np.zeros((n, 0, 3), "f4"),
+        clips=zeros - 1,
+    )
+
+
+def found(truth, rng, pieces=1, count=None):
+    """Each block's speaker."""
+    voices = rng.normal(size=(truth.max() + 1, 900))
+    with closing(Diarizer(Models(), count)) as diarizer:
+        for part in np.array_split(np.arange(len(truth)), pieces):
+            diarizer.add(Speech(blocks_of(truth[part], rng, voices, part[0]), []))
+        turns = diarizer.finish().turns
+    return np.array([t.speaker for t in turns for _ in range(round(5 * (t.end - t.start)))])
 
 
 @given(st.integers(0, 1000))
 def test_viterbi_finds_the_best_of_all_paths(seed):
     rng = np.random.default_rng(seed)
-    scores, pauses = rng.normal(size=(6, 3)), rng.choice([0, 1], 6)
+    scores, costs = rng.normal(size=(6, 3)), rng.uniform(size=6)
 
     def total(path):
-        costs = np.where(pauses, 0.4, 1)[1:] @ (np.diff(path) != 0)
-        return scores[range(6), path].sum() - 0.8 * costs
+        return scores[range(6), path].sum() - costs[1:] @ (np.diff(path) != 0)
 
     best = max(map(total, product(range(3), repeat=6)))
-    assert total(best_path(scores, pauses, 0.8)) == pytest.approx(best)
+    assert total(best_path(scores, costs)) == pytest.approx(best)
 
 
-@pytest.mark.parametrize("length", [40, 400, 4000])
-def test_similarity_does_not_depend_on_the_amount_of_speech(rng, length):
-    clusters = rng.normal(size=(2, 900))
-    statistics = [
-        ClusterStatistics.of(blocks_of(np.full(length, v), rng, clusters)) for v in (0, 0, 1)
-    ]
-    a, b, c = (p.grouped(np.zeros(len(p), int)).directions(0.08)[0] for p in statistics)
-    assert a @ b == pytest.approx(1, abs=0.1)
-    assert a @ c == pytest.approx(0, abs=0.15)
+@given(st.lists(st.floats(-9, 9), min_size=1), st.integers(0, 9))
+def test_the_sliding_maximum(values, reach):
+    naive = [max(values[max(i - reach, 0) : i + reach + 1]) for i in range(len(values))]
+    assert sliding_max(np.array(values), reach).tolist() == naive
+
+
+@pytest.mark.parametrize("length", [42, 420, 4200])
+def test_likeness_does_not_depend_on_the_amount_of_speech(rng, length):
+    blocks = blocks_of(np.repeat([0, 0, 1], length), rng, rng.normal(size=(2, 900)))
+    clusters = Clusters.of(blocks, np.repeat([0, 1, 2], length), 3, Settings())
+    (likeness,) = Linkage(clusters, 0.08, Settings()).cues(np.array([0]))["likeness"]
+    assert likeness[1:] == pytest.approx([1, 0], abs=0.15)
+
+
+def test_joining_in_the_linkage_equals_pooling_the_blocks(rng):
+    blocks = blocks_of(np.repeat([0, 1, 0, 2], 21), rng, rng.normal(size=(3, 900)))
+    fields = {"local": rng.random((84, 2, 3), "f4"), "clips": np.arange(84) // 7}
+    blocks = Blocks(**vars(blocks) | fields | {"embeddings": rng.normal(size=(12, 50)) / 7})
+    apart, pooled = (
+        Linkage(Clusters.of(blocks, np.repeat(own, 21), max(own) + 1, Settings()), 0.08, Settings())
+        for own in ([0, 1, 2, 3], [0, 1, 0, 2])
+    )
+    apart.join(0, 2)
+    np.testing.assert_allclose(apart.odds[0, [1, 3]], pooled.odds[0, 1:], atol=1e-3)
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 12])
 @pytest.mark.parametrize("stretches", [1, 4])
-def test_speakers_and_their_borders_are_found(rng, count, stretches):
+def test_speakers_and_their_borders_are_found(rng, count, stretches, monkeypatch):
+    monkeypatch.setattr(offline, "_STRETCH_PIECES", 1)
     truth = np.repeat(np.tile(np.arange(count), 4), rng.integers(20, 50, 4 * count))
-    clusters = rng.normal(size=(count, 900))
-    parts = [blocks_of(part, rng, clusters) for part in np.array_split(truth, stretches)]
-    found = np.concatenate(cluster(parts))
-    assert len(set(found)) == count
-    assert np.mean([np.bincount(truth[found == v]).argmax() for v in found] != truth) < 0.02
+    labels = found(truth, rng, stretches)
+    assert len(set(labels)) == count
+    assert np.mean(labels != truth) < 0.02
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 4, 6])
-def test_a_given_number_of_speakers_holds(rng, count):
-    blocks = blocks_of(np.repeat(np.arange(4), 70), rng, rng.normal(size=(4, 900)))
-    assert len(set(cluster([blocks], count)[0])) == count
+@pytest.mark.parametrize(
+    ("least", "most", "right"), [(1, 1, 1), (3, 3, 3), (6, 6, 6), (1, 2, 2), (5, 9, 5), (2, 9, 4)]
+)
+def test_limits_on_the_number_of_speakers_hold(rng, least, most, right):
+    assert len(set(found(np.repeat(np.arange(4), 70), rng, count=Count(least, most)))) == right
+
+
+def test_a_turn_goes_on_over_a_short_pause_but_not_over_an_answer():
+    spans = [Span(0, 2, 0), Span(2.9, 4, 0), Span(4, 4.9, 1), Span(4.9, 6, 0), Span(5, 5.5, 1)]
+    assert bridged(spans, 1) == [(0, 4, 0), (4, 5.5, 1), (4.9, 6, 0)]
+
+
+def test_a_long_turn_is_seen_behind_those_that_it_overlaps():
+    times = [(0, 30, "ada"), (2, 3, "ben"), (5, 6, "ben"), (40, 41, "chiyo")]
+    during = Timeline([Turn("", *turn) for turn in times]).speaker_during
+    assert [during(10, 12), during(1, 4), during(31, 32), during(38, 39), during(50, 51)] == [
+        *["ada"] * 3,
+        *["chiyo"] * 2,
+    ]
+    assert during(34, 35, reach=2) is None
+    assert Timeline([]).speaker_during(0, 1) is None

@@ -120,7 +120,7 @@ def test_a_stream_is_answered_before_it_ends_and_keeps_what_was_written(tmp_path
     audio = write(tmp_path / "talk.wav", samples_of(TALK)).read_bytes()
     command = ["track", "-", "--format", "jsonl", "--rttm", tmp_path / "live.rttm"]
     with start(*command, stdin=subprocess.PIPE) as process:
-        process.stdin.buffer.write(audio[: 13 * 32000 + 1])
+        process.stdin.buffer.write(audio[: 14 * 32000 + 1])
         process.stdin.flush()
         first = [json.loads(process.stdout.readline()) for _ in range(2)]
         if ending == "interrupted":

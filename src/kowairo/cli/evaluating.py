@@ -1,23 +1,52 @@
 """The commands that measure."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from kowairo.cli import options as o
 from kowairo.cli.terminal import progress_bar, say
+from kowairo.errors import UsageError
 from kowairo.records.formats import Format, print_table, write
+
+if TYPE_CHECKING:
+    from kowairo.evaluation.diarization import TrackingEvaluation
+
+_TRACKING = "Who spoke when"
 
 
 def evaluate(
-    enroll: Annotated[Path, Argument(metavar="ENROLL", help=o.LABELLED)],
-    test: Annotated[Path, Argument(metavar="TEST", help="Other recordings with their speakers.")],
+    enroll: Annotated[
+        Path, Argument(metavar="ENROLL", help=f"{o.LABELLED} Or, alone: conversations to track.")
+    ],
+    test: Annotated[
+        Path | None, Argument(metavar="[TEST]", help="Other recordings with their speakers.")
+    ] = None,
+    rttm: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="The right turns of the conversations, or a folder of such files.",
+            show_default="beside each",
+            rich_help_panel=_TRACKING,
+        ),
+    ] = None,
+    collar: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help="Left out on each side of a right turn's start and end.",
+            show_default="0.25",
+            rich_help_panel=_TRACKING,
+        ),
+    ] = None,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page with plots.")
     ] = None,
     strangers: o.Strangers = 0.05,
     form: o.FormatOption = Format.table,
+    segmenter: o.SegmenterOption = None,
     encoder: o.EncoderOption = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
@@ -31,7 +60,35 @@ def evaluate(
     factors: o.Factors = None,
     bayesian: o.Bayesian = False,
 ) -> None:
-    """Measure how often speakers are confused, missed, or taken for strangers."""
+    """Measure how often speakers are confused, missed, or taken for strangers.
+
+    With one source or with --rttm, measure the diarization error of track.
+    """
+    if test and test.suffix.lower() == ".rttm" and not rttm:
+        test, rttm = None, test
+    if test is None or rttm or collar is not None:
+        from kowairo.evaluation.diarization import COLLAR, evaluate_tracking
+
+        if any((report, recipe, background, structure, components, factors, bayesian)):
+            raise UsageError("--report and the model's options are not for scoring turns.")
+        utterances = o.read([test or enroll], channel, audio_track, run_commands)
+        network = o.chosen_encoder(encoder, conventions)
+        with (
+            o.naming_library(test and enroll, run_commands, network) as names,
+            progress_bar() as bar,
+        ):
+            scored = evaluate_tracking(
+                utterances,
+                rttm,
+                names,
+                collar=COLLAR if collar is None else collar,
+                segmenter=segmenter,
+                encoder=network,
+                progress=bar,
+            )
+        _print_tracking(scored, form)
+        raise Exit(bool(scored.failures))
+
     from kowairo.evaluation import identification
     from kowairo.runtime.outputs import check_output
 
@@ -64,3 +121,15 @@ def evaluate(
             result.write_report(report)
             say(f"Wrote {report}.")
     raise Exit(bool(result.failures))
+
+
+def _print_tracking(result: "TrackingEvaluation", form: Format) -> None:
+    from kowairo.evaluation.diarization import COLUMNS
+
+    for what, cause in result.failures:
+        say(f"Counted as missed, {what}: {cause}")
+    records = result.records()
+    if form == Format.table:
+        shown = dict.fromkeys(COLUMNS[1:5], "{:.1%}") | {"speech": "{:.1f}"}
+        records = [{**r} | {k: shown[k].format(r[k]) for k in shown if k in r} for r in records]
+    write(records, form, COLUMNS)

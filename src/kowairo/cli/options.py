@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 SOURCE = "An audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a list."
 LABELLED = "A library file, or recordings with their speakers, to be enrolled in memory."
 _INPUT, _MODEL = "Input", "Model, for a new library"
-_ENCODER, _HEARING = "Pretrained encoder", "What the recogniser may hear"
+_ENCODER, _HEARING = "Pretrained networks", "What the recogniser may hear"
 
 
 Library = Annotated[Path, Argument(metavar="LIBRARY", help="The library's file.")]
@@ -103,8 +103,19 @@ EncoderOption = Annotated[
     Option(
         "--encoder",
         metavar="FILE.onnx",
-        help="A speaker encoder to fuse with the mixtures, or hf://OWNER/REPOSITORY/FILE. For a "
-        "library that has one: where it now is.",
+        help="The network that tells voices apart: a file, hf://OWNER/REPOSITORY/FILE or none. For "
+        "a library that has one: where it now is.",
+        show_default="$KOWAIRO_ENCODER, or fetched",
+        rich_help_panel=_ENCODER,
+    ),
+]
+SegmenterOption = Annotated[
+    str | None,
+    Option(
+        "--segmenter",
+        metavar="FILE.onnx",
+        help="The network that finds speech, changes and overlap: a file, hf://… or none.",
+        show_default="$KOWAIRO_SEGMENTER, or fetched",
         rich_help_panel=_ENCODER,
     ),
 ]
@@ -131,12 +142,12 @@ def class_count(classes: str) -> int | str:
     return int(classes) if classes.isdecimal() else classes
 
 
-def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | None":
+def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | str | None":
     from kowairo import Encoder
 
-    if conventions and name is None:
+    if conventions and name in (None, "none"):
         raise UsageError("--encoder-conventions goes with --encoder.")
-    return None if name is None else Encoder.open(name, conventions)
+    return name if name is None or name == "none" else Encoder.open(name, conventions)
 
 
 def read(
@@ -176,7 +187,7 @@ def chosen_recipe(
 def library_to_read(
     path: Path,
     run_commands: bool,
-    encoder: "Encoder | None" = None,
+    encoder: "Encoder | str | None" = None,
     recipe: "str | Recipe | None" = None,
     channel: int | None = None,
     audio_track: int | None = None,
@@ -201,7 +212,7 @@ def library_to_read(
 
 
 def naming_library(
-    path: Path | None, run_commands: bool, encoder: "Encoder | None"
+    path: Path | None, run_commands: bool, encoder: "Encoder | str | None"
 ) -> "AbstractContextManager[SpeakerLibrary | None]":
     return library_to_read(path, run_commands, encoder) if path else nullcontext()
 

@@ -37,6 +37,8 @@ def track(
     speakers: Annotated[
         int | None, Option(min=1, metavar="N", help="How many speak.", show_default="found")
     ] = None,
+    min_speakers: Annotated[int | None, Option(min=1, metavar="N", help="The fewest.")] = None,
+    max_speakers: Annotated[int | None, Option(min=1, metavar="N", help="The most.")] = None,
     strangers: o.Strangers = 0.05,
     form: Annotated[
         TurnFormat, Option("--format", help="How to print the turns.", rich_help_panel=_OUTPUT)
@@ -60,16 +62,18 @@ def track(
             rich_help_panel=_OUTPUT,
         ),
     ] = None,
+    segmenter: o.SegmenterOption = None,
     encoder: o.EncoderOption = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     audio_track: o.Track = None,
     run_commands: o.RunCommands = False,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Find who spoke when in recordings."""
     from kowairo.corpus.rttm import RTTM, Label, check_unedited, file_ids, rttm_line
     from kowairo.corpus.subtitles import SubtitleFile
-    from kowairo.diarization.turns import speaker_during
+    from kowairo.diarization.turns import Timeline
     from kowairo.library import tracking
     from kowairo.runtime.outputs import check_output, growing
 
@@ -81,7 +85,7 @@ def track(
     cues, names = subtitles and SubtitleFile.read(subtitles), [u.id for u in utterances]
     files = dict(zip(names, file_ids(utterances) if rttm or form == "rttm" else names, strict=True))
     recordings = ("/dev/stdin" if u.is_live else u.recording for u in utterances)
-    inputs = [*sources, library, subtitles, encoder, *recordings]
+    inputs = [*sources, library, subtitles, segmenter, encoder, *recordings]
     if rttm:
         check_output(rttm, RTTM, inputs)
     if plot:
@@ -113,7 +117,10 @@ def track(
             utterances,
             opened,
             speakers=speakers,
-            encoder=None if opened else chosen,
+            min_speakers=min_speakers,
+            max_speakers=max_speakers,
+            segmenter=segmenter,
+            encoder=chosen,
             strangers=strangers,
             progress=stack.enter_context(progress_bar()),
         )
@@ -122,8 +129,8 @@ def track(
                 lambda: plot_turns(turns, plot) if any(t.speaker for t in turns) else None
             )
         if cues:
-            spoken = [turn for turn in noted(found) if not turn.error]
-            write_text([cues.with_speakers(partial(speaker_during, spoken, reach=_PAUSE_SECONDS))])
+            spoken = Timeline([turn for turn in noted(found) if not turn.error])
+            write_text([cues.with_speakers(partial(spoken.speaker_during, reach=_PAUSE_SECONDS))])
         elif form == TurnFormat.rttm:
             write_text(line(turn) for turn in noted(found) if not turn.error)
         else:

@@ -61,6 +61,7 @@ def transcribe(
     form: Annotated[
         TextFormat, Option("--format", help="How to print the text.")
     ] = TextFormat.table,
+    segmenter: o.SegmenterOption = None,
     encoder: o.EncoderOption = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
@@ -75,8 +76,6 @@ def transcribe(
     utterances, failed = o.read(sources, channel, audio_track, run_commands), list[str]()
     if form in ("srt", "vtt") and len({utterance.recording for utterance in utterances}) > 1:
         raise UsageError("Subtitles are for one recording at a time.")
-    if encoder and not library:
-        raise UsageError("--encoder goes with --library.")
     if remember and library and is_collection(library):
         raise UsageError(f"{library}: --remember needs a library's file. Make one with enroll.")
     with_speakers = bool(library or adapt or two_pass)
@@ -103,6 +102,8 @@ def transcribe(
             remember=remember,
             classes=o.class_count(classes),
             strangers=strangers,
+            segmenter=segmenter,
+            encoder=chosen,
             grammar=grammar,
             lm=lm,
             dictionary=dictionary,

@@ -18,6 +18,7 @@ Job: TypeAlias = list[tuple[int, Utterance]]
 
 _JOB_UTTERANCES = 32
 _JOB_BYTES = 1 << 21
+_FEWEST_JOBS = 8  # that keep the workers evenly busy
 _LARGEST_SENT = 1 << 26  # bytes of a file; the results of a larger one are streamed
 
 
@@ -32,8 +33,18 @@ def map_audio(
 
     `work` may be sent to other processes.
     """
-    heard = spread(partial(_heard, rate, work), _jobs(utterances), stays=_stays)
-    return reported(heard, len(utterances), progress, stage)
+    each = partial(_numbered, partial(_heard, rate, work))
+    return reported(spread(each, _jobs(utterances), stays=_stays), len(utterances), progress, stage)
+
+
+def map_recordings(
+    utterances: Sequence[Utterance],
+    work: Callable[[list[Utterance]], Iterator[tuple[Piece, Result]]],
+) -> Iterator[tuple[Piece, Result]]:
+    """For `work` that takes whole recordings, and can itself spread the pieces of a long one."""
+    jobs = _jobs(utterances)
+    few = len(jobs) < _FEWEST_JOBS
+    return spread(partial(_numbered, work), jobs, stays=lambda job: few or _stays(job))
 
 
 def reported(
@@ -51,11 +62,18 @@ def reported(
 
 
 def _heard(
-    rate: int, work: Callable[[Array], Result], job: Job
+    rate: int, work: Callable[[Array], Result], utterances: list[Utterance]
 ) -> Iterator[tuple[Piece, Result | None]]:
-    for piece in stream([utterance for _, utterance in job], rate):
+    for piece in stream(utterances, rate):
         result = None if piece.error else work(piece.samples)
-        yield replace(piece, index=job[piece.index][0], samples=piece.samples[:0].copy()), result
+        yield replace(piece, samples=piece.samples[:0].copy()), result
+
+
+def _numbered(
+    work: Callable[[list[Utterance]], Iterator[tuple[Piece, Result]]], job: Job
+) -> Iterator[tuple[Piece, Result]]:
+    for piece, result in work([utterance for _, utterance in job]):
+        yield replace(piece, index=job[piece.index][0]), result
 
 
 def _jobs(utterances: Sequence[Utterance]) -> list[Job]:

@@ -77,6 +77,19 @@ def file_ids(utterances: Sequence[Utterance]) -> list[str]:
     return files
 
 
+def labels_for(utterances: Sequence[Utterance], path: Path) -> list[list[Label]]:
+    """The labels of each one's recording, or of its channel where the file names channels."""
+    files = _matched(utterances, labels := read_rttm(path), path)
+    return [
+        [
+            label
+            for label in labels[file]
+            if None in (label.channel, u.channel) or label.channel == u.channel
+        ]
+        for file, u in zip(files, utterances, strict=True)
+    ]
+
+
 def with_rttm(
     utterances: Sequence[Utterance], path: Path, known: Iterable[str] = ()
 ) -> list[Utterance]:
@@ -84,11 +97,7 @@ def with_rttm(
 
     A name that is how RTTM would write one of the `known` is taken for that one.
     """
-    labels, files = read_rttm(path), file_ids(utterances)
-    if len(labels) == 1 and {*files} == {_field(path.stem)}:  # it is named for the recording
-        files = [*labels] * len(files)
-    else:
-        files = _listed(utterances, labels, path)
+    files = _matched(utterances, labels := read_rttm(path), path)
     parts = defaultdict[tuple[str, Recording, int | None, int | None], list[Utterance]](list)
     channels = defaultdict[str, set[int | None]](set)
     for file, u in zip(files, utterances, strict=True):
@@ -145,10 +154,12 @@ def _ids(utterance: Utterance) -> list[str]:
     return [_field(name) for name in (*own, Path(str(utterance.recording)).stem)]
 
 
-def _listed(
+def _matched(
     utterances: Sequence[Utterance], labels: dict[str, list[Label]], path: Path
 ) -> list[str]:
     """The id under which each has its lines. A file's name serves only if it is no other's."""
+    if {*file_ids(utterances)} == {_field(path.stem)} and len(labels) == 1:  # it is named for one
+        return [*labels] * len(utterances)
     owners = defaultdict[str, set[Recording]](set)
     for utterance in utterances:
         for name in _ids(utterance):

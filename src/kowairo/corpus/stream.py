@@ -23,7 +23,7 @@ _OVERSHOOT_SECONDS = 0.5  # as in Kaldi, a segment may run this far past its rec
 
 @dataclass(frozen=True)
 class Piece:
-    """Up to 45 s of an utterance. An utterance ends with one that is `last`, or has an `error`."""
+    """Part of an utterance. An utterance ends with one that is `last`, or has an `error`."""
 
     index: int  # of the utterance
     samples: Array
@@ -31,16 +31,24 @@ class Piece:
     share: float = 0.0  # of the utterance, where its length is known; for progress bars
     last: bool = True
     error: str | None = None
+    channels: Array | None = None  # (C, n): those that were mixed, if they were asked for
 
 
-def stream(utterances: Sequence[Utterance], rate: int) -> Iterator[Piece]:
+def stream(
+    utterances: Sequence[Utterance],
+    rate: int,
+    seconds: float = PIECE_SECONDS,
+    *,
+    apart: bool = False,
+) -> Iterator[Piece]:
     """Decode each recording once, however many utterances it holds and in whatever order.
 
-    Pieces of utterances that overlap in one recording may be interleaved.
+    Pieces of utterances that overlap in one recording may be interleaved. They last about
+    `seconds`, and at most half as long again. With `apart`, they keep their `channels`.
     """
     by_recording: dict[tuple[Recording, int | None], list[_Cursor]] = {}
     for index, utterance in enumerate(utterances):
-        cursor = _Cursor(index, utterance, utterance.start)
+        cursor = _Cursor(index, utterance, utterance.start, seconds, apart)
         by_recording.setdefault((utterance.recording, utterance.track), []).append(cursor)
     for (recording, track), cursors in by_recording.items():
         try:
@@ -69,6 +77,8 @@ class _Cursor:
     index: int
     utterance: Utterance
     position: float  # seconds
+    seconds: float  # of a piece
+    apart: bool
     done: bool = False
 
     def fail(self, cause: str) -> Piece:
@@ -87,10 +97,10 @@ class _Cursor:
         channel = None if is_split else self.utterance.channel
         while not self.done:
             stop = available if end is None else min(end, available)
-            last = stop - self.position <= 1.5 * PIECE_SECONDS
+            last = stop - self.position <= 1.5 * self.seconds
             if last and not at_end and stop != end:
                 return
-            stop = stop if last else _quietest(held, offset, self.position + PIECE_SECONDS)
+            stop = stop if last else _quietest(held, offset, self.position + self.seconds)
             span = slice(
                 round(self.position * held.rate) - offset, round(stop * held.rate) - offset
             )
@@ -101,8 +111,11 @@ class _Cursor:
                 return
             if held.rate != rate:
                 samples = soxr.resample(samples, held.rate, rate)
+            channels = None
+            if self.apart and channel is None and len(held.samples) > 1 and len(samples):
+                channels = soxr.resample(held.samples[:, span].T, held.rate, rate).T
             share = (stop - self.position) / max((end or held.duration or np.inf) - start, 1e-9)
-            yield Piece(self.index, samples, self.position, share, last)
+            yield Piece(self.index, samples, self.position, share, last, channels=channels)
             self.position, self.done = stop, last
 
 

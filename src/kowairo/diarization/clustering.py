@@ -1,75 +1,136 @@
-"""Clustering: join the segments that are alike, which also counts the speakers.
+"""Clustering: join the pair that is likeliest to be one speaker, for as long as that is likely.
 
-The blocks come in stretches, of which one is in memory at a time.
+The odds are a logistic regression on cues from the mixtures, the encoder and the segmenter. The
+cues allow for the length of each cluster and for how much its own speech varies, so no fixed
+threshold on a cosine decides how many speakers there are.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import numpy as np
 
-from kowairo.diarization.representation import Blocks
-from kowairo.diarization.resegmentation import resegmented, statistics_of
-from kowairo.diarization.settings import MAX_SPEAKERS, SETTINGS
-from kowairo.diarization.statistics import ClusterStatistics, powers, typical_power
+from kowairo.diarization.settings import Settings
+from kowairo.diarization.statistics import Clusters
 from kowairo.runtime.arrays import Array
 
-
-def cluster(stretches: Iterable[Blocks], count: int | None = None) -> list[Array]:
-    """Each stretch's speaker numbers. The stretches are gone through several times."""
-    typical = typical_power(sum(blocks.neighbours() for blocks in stretches))  # type: ignore[arg-type]
-    labels, clusters = _first_labels(stretches, typical, 2 * (count or 0))
-    for turn, limit in enumerate(
-        (*SETTINGS.first_similarities[1:], SETTINGS.same, SETTINGS.same), 1
-    ):
-        labels = resegmented(stretches, labels, clusters, typical, count or 1, cull=turn > 1)
-        clusters = statistics_of(stretches, labels)
-        groups = merged(clusters, typical, limit, count or 1, count if count and turn > 1 else None)
-        labels, clusters = [groups[own] for own in labels], clusters.grouped(groups)
-    return resegmented(stretches, labels, clusters, typical, count or 1, cull=True)
+# The priors of a cluster's power: the squared weight that each counts for, and the embeddings' mean
+_PRIOR_PAIRS, _EMBEDDED_PAIRS, _EMBEDDED_POWER = 6.0, 4.0, 0.8
+_HALF_RELIABLE = 3.0  # seconds of supervectors
+APART = 60.0  # the odds against two whose channels differ
+_ROWS = 64
 
 
-def merged(
-    clusters: ClusterStatistics, typical: float, limit: float, least: int, most: int | None
-) -> Array:
-    """(K,): groups, by joining the most alike down to the `limit`, or until `least` are left.
+class Linkage:
+    """Clusters as they are joined, with the log odds that each two are one speaker."""
 
-    If more than `most` are left then, those are joined that lose the least likelihood by it.
-    """
-    products, tallies = (clusters.sums @ clusters.sums.T).astype(float), clusters.tallies.copy()
-    groups, alive = np.arange(len(clusters)), np.ones(len(clusters), bool)
+    def __init__(self, clusters: Clusters, typical: float, settings: Settings) -> None:
+        self._typical, self._weights = typical, settings.linkage
+        sums = clusters.supervectors, clusters.embeddings, clusters.seconds[:, 1:]
+        self._products = np.array([*(s @ s.T for s in sums), *clusters.links.T], np.float32)
+        self._tallies, self.sizes = clusters.tallies.copy(), clusters.sizes
+        self._owners = at = np.arange(len(clusters))
+        self.alive = np.ones(len(at), bool)
+        self.odds = np.vstack([self._odds(at[i : i + _ROWS]) for i in at[::_ROWS]])
 
-    def similarity(rows: Array) -> Array:
-        scales = tallies[:, 0] * np.sqrt(powers(products.diagonal(), tallies, typical))
-        others = alive & (rows[:, None] != np.arange(len(alive))) & alive[rows, None]
-        return np.where(others, products[rows] / scales / scales[rows, None], -np.inf)
+    @property
+    def groups(self) -> Array:
+        """(K,): numbers from 0, in the order of each group's first cluster."""
+        return np.unique(self._owners, return_inverse=True)[1]
 
-    table = similarity(groups)
-    for left in range(len(clusters), max(least, 1), -1):
-        i, j = divmod(table.argmax(), len(table))
-        if table[i, j] < limit:
-            if most is None or left <= most:
-                break
-            sizes = 1 / tallies[:, 0]
-            i, j = divmod(((1 - table) / (sizes + sizes[:, None])).argmin(), len(table))
-        products[i] += products[j]
-        products[:, i] += products[:, j]
-        tallies[i] += tallies[j]
-        alive[j], groups[groups == j], table[j], table[:, j] = False, i, -np.inf, -np.inf
-        table[i] = table[:, i] = similarity(np.array([i]))[0]
-    return np.unique(groups, return_inverse=True)[1]
+    def best(self) -> Iterator[tuple[int, int, float]]:
+        """The likeliest pair, again and again. The caller must `join` or `part` each."""
+        while True:
+            i, j = sorted(divmod(int(self.odds.argmax()), len(self.odds)))
+            if (odds := max(self.odds[i, j], self.odds[j, i])) == -np.inf:
+                return
+            yield i, j, odds
 
+    def join(self, i: int, j: int) -> None:
+        self._products[:, i] += self._products[:, j]
+        self._products[:, :, i] += self._products[:, :, j]
+        self._tallies[i] += self._tallies[j]
+        self.sizes[i], self.sizes[j] = self.sizes[i] + self.sizes[j], 0
+        self.alive[j], self._owners = False, np.where(self._owners == j, i, self._owners)
+        self.odds[j] = self.odds[:, j] = -np.inf
+        self.odds[i] = self.odds[:, i] = self._odds(np.array([i]))[0]
 
-def _first_labels(
-    stretches: Iterable[Blocks], typical: float, least: int
-) -> tuple[list[Array], ClusterStatistics]:
-    """Each stretch's segments join the clusters so far, whose number is kept within bounds."""
-    labels, known = list[Array](), list[ClusterStatistics]()
-    for blocks in stretches:
-        clusters, before = (
-            ClusterStatistics.joined([*known, ClusterStatistics.of(blocks)]),
-            sum(map(len, known)),
+    def part(self, i: int, j: int) -> None:
+        self.odds[i, j] = self.odds[j, i] = -np.inf
+
+    def cues(self, rows: Array) -> dict[str, Array]:
+        """Each (rows, K). The embeddings' are 0 unless the encoder has heard both clusters.
+
+        A cluster's *power* is the squared length that its mean would have with endless speech.
+        """
+        lengths = np.einsum("sii->si", self._products[:2])
+        supervectors, embeddings, _, agreed, met = self._products[:, rows]
+        (weights, squares, pairs), (worths, norms, couples) = self._tallies.transpose(1, 2, 0)
+
+        def both(values: Array, combine: np.ufunc = np.multiply) -> Array:
+            return combine(values[rows, None], values)
+
+        powers = lengths[0] - squares + _PRIOR_PAIRS * self._typical
+        powers = np.maximum(powers / (abs(weights**2 - pairs) + _PRIOR_PAIRS), 0.3 * self._typical)
+        product = supervectors / (both(weights) + 1e-6)
+        likeness = np.minimum(product / np.sqrt(both(powers)), 1.3)
+        reliability = np.sqrt(both(weights / (weights + _HALF_RELIABLE)))
+
+        embedded = lengths[1] - norms + _EMBEDDED_PAIRS * _EMBEDDED_POWER
+        embedded = np.clip(embedded / (abs(worths**2 - couples) + _EMBEDDED_PAIRS), 0.2, 1.2)
+        cosine = embeddings / np.sqrt(abs(both(lengths[1])) + 1e-9)
+        sureness = both(worths / (worths + 1))
+        distance = both(embedded, np.add) - 2 * embeddings / (both(worths) + 1e-9)
+
+        sizes = np.log((self.sizes + 0.1) / (self.sizes + 60))
+        return {
+            "bias": np.ones_like(product),
+            "larger": both(sizes, np.maximum),
+            "smaller": both(sizes, np.minimum),
+            "agreement": agreed / (met + 0.3),
+            "clash": (met - agreed) / (met + 0.3),
+            "reliability": reliability,
+            "likeness": likeness,
+            "sure likeness": reliability * likeness,
+            "distance": reliability * np.sqrt(np.maximum(both(powers, np.add) - 2 * product, 0)),
+            "channel": reliability * np.log(self._typical / 0.1),
+            "embedded reliability": sureness,
+            "cosine": cosine,
+            "sure cosine": np.sqrt(sureness) * cosine,
+            "embedded distance": sureness * distance,
+        }
+
+    def _odds(self, rows: Array) -> Array:
+        cues = self.cues(rows)
+        unheard, heard = (
+            sum(weight * cues[name] for name, weight in self._weights[kind].items())
+            for kind in ("unheard", "heard")
         )
-        groups = merged(clusters, typical, SETTINGS.first_similarities[0], least, 2 * MAX_SPEAKERS)
-        labels = [groups[own] for own in (*labels, before + blocks.opens.cumsum() - 1)]
-        known = [clusters.grouped(groups)]
-    return labels, known[0]
+        odds = np.where(cues["embedded reliability"] > 0, heard, unheard)
+        sides = np.sqrt(self._products[2].diagonal())
+        scales = sides[rows, None] * sides
+        odds -= APART * (scales - self._products[2, rows]) / (scales + 1e-6)
+        others = self.alive & (rows[:, None] != np.arange(len(sides)))
+        return np.where(others, odds, -np.inf)
+
+
+def agglomerate(
+    linkage: Linkage, limit: float, least: int = 1, most: float = np.inf, enough: float = 0
+) -> Array:
+    """(K,): groups, by joining down to the odds of `limit`, and on until `most` are left.
+
+    Those with `enough` seconds are speakers, of which `least` are kept apart.
+    """
+    for i, j, odds in linkage.best():
+        left, speakers = linkage.alive.sum(), linkage.alive & (linkage.sizes >= enough)
+        if left <= least or (odds < limit and left <= most):
+            break
+        if speakers[i] and speakers[j] and speakers.sum() <= least:
+            linkage.part(i, j)
+        else:
+            linkage.join(i, j)
+    return linkage.groups
+
+
+def least_seconds(total: float, settings: Settings) -> float:
+    """The speech that makes a speaker, in a recording with so much in all."""
+    return float(np.clip(total / 100, *settings.speaker_seconds))

@@ -1,51 +1,214 @@
-"""Diarization of a whole recording, which comes a piece at a time."""
+"""Diarization of a whole recording, in memory that does not grow with it.
+
+Each *piece* of a minute becomes blocks by itself, so pieces can go to other cores. A *stretch* of
+several pieces is heard by the encoder, and its segments join the clusters so far. The stretches
+then wait on disk for resegmentation.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from kowairo.diarization.clustering import cluster
-from kowairo.diarization.representation import Blocks, Embedder
-from kowairo.diarization.settings import BLOCK_RATE
-from kowairo.diarization.turns import Span, runs
+from kowairo.diarization.clustering import Linkage, agglomerate, least_seconds
+from kowairo.diarization.hearing import Listener
+from kowairo.diarization.models import Models
+from kowairo.diarization.representation import Blocks, Speech, typical_power
+from kowairo.diarization.resegmentation import resegment, speakers_of
+from kowairo.diarization.settings import MAX_SPEAKERS
+from kowairo.diarization.statistics import Clusters, renumbered
+from kowairo.diarization.turns import LEAST_SECONDS, Span, bridged, spans_of
+from kowairo.errors import UsageError
 from kowairo.features.vad import RATE
-from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.spool import Spool
 
-_STRETCH_BLOCKS = 8 * 60 * BLOCK_RATE
+_STRETCH_SECONDS = 8 * 60  # of speech
+_STRETCH_PIECES = 12
+_CLIP_SECONDS, _KEPT_SECONDS = 6, 1800  # of clean speech: at a time, and of all speakers
+
+
+@dataclass(frozen=True)
+class Count:
+    """How many speakers a recording may have."""
+
+    least: int = 1
+    most: int = MAX_SPEAKERS
+
+    @classmethod
+    def of(cls, exactly: int | None, least: int | None, most: int | None) -> Self:
+        for number in exactly, least, most:
+            if number is not None and not 1 <= number <= MAX_SPEAKERS:
+                raise UsageError(f"The speakers must number 1 to {MAX_SPEAKERS}, not {number}.")
+        if exactly and (least or most):
+            raise UsageError("Give the number of speakers, or its limits, and not both.")
+        if least and most and least > most:
+            raise UsageError(f"There cannot be at least {least} speakers and at most {most}.")
+        return cls(exactly or least or 1, exactly or most or MAX_SPEAKERS)
+
+
+class Voice(NamedTuple):
+    """What there is to name a speaker by."""
+
+    clips: list[Array]  # samples at `RATE` from all through the recording, with no overlap
+    embeddings: Array  # (k, D): unit length, of other clips, as many as the encoder has heard
+    seconds: Array  # (k,): of each of those
+
+
+class Diarization(NamedTuple):
+    """Speakers are numbered from 0, in the order that they first speak."""
+
+    turns: list[Span]  # by their starts. They may overlap.
+    voices: list[Voice]
 
 
 class Diarizer:
-    """`add` the audio, `cluster` it, and then ask for `turns`. The blocks wait in `stretches`."""
+    """`add` each piece's speech in turn, and then `finish` and `close`.
 
-    def __init__(self, stretches: Spool[Blocks], start: float, encoder: Encoder | None) -> None:
-        self._stretches, self._embedder = stretches, Embedder(encoder)
-        self._waiting, self._spans, self._labels = list[Blocks](), list[Array](), np.empty(0, int)
-        self._start = self._end = start
+    Of each speaker, up to `kept` seconds of clean speech are returned.
+    """
 
-    def add(self, samples: Array, start: float) -> bool:
-        """Returns whether these samples, at `RATE`, have any speech."""
-        self._end = max(self._end, start + len(samples) / RATE)
-        if blocks := self._embedder.blocks(samples, start):
-            self._waiting.append(blocks)
-            self._spans.append(blocks.spans)
-        if sum(map(len, self._waiting)) > _STRETCH_BLOCKS:
-            self._flush()
-        return bool(blocks)
+    def __init__(self, models: Models, count: Count | None = None, kept: float = 0) -> None:
+        self._settings, self._count, self._kept = models.settings, count or Count(), kept
+        self._listener = Listener(models.encoder, models.settings) if models.encoder else None
+        self._allowance, self._waiting = models.settings.allowance[0], list[Speech]()
+        self._files = ExitStack()
+        self._stretches = self._files.enter_context(Spool[Blocks]())
+        self._audio = self._files.enter_context(Spool[list[Array]]())
+        self._labels, self._clusters = list[Array](), list[Clusters]()
+        self._neighbours, self._seconds = np.zeros(2), 0.0
 
-    def cluster(self, count: int | None) -> None:
-        self._flush()
-        if self._spans:
-            self._labels = np.concatenate(cluster(self._stretches, count))
+    def close(self) -> None:
+        self._files.close()
 
-    def join(self, speaker: int, other: int) -> None:
-        self._labels[self._labels == other] = speaker
+    def add(self, speech: Speech | None) -> None:
+        if speech:
+            self._waiting.append(speech)
+        spoken = sum(each.blocks.seconds.sum() for each in self._waiting)
+        if spoken > _STRETCH_SECONDS or len(self._waiting) >= _STRETCH_PIECES:
+            self._take_stretch()
 
-    def turns(self) -> list[Span]:
-        if not self._spans:
-            return []
-        return runs(np.concatenate(self._spans), self._labels, self._start, self._end)
+    def finish(self) -> Diarization:
+        self._take_stretch()
+        if not self._clusters:
+            return Diarization([], [])
+        (clusters,), (least, most) = self._clusters, vars(self._count).values()
+        enough = least_seconds(self._seconds, self._settings)
+        for fewest, limit in (0, np.inf), (enough, most):
+            clusters = self._resegmented(clusters, fewest)
+            groups = agglomerate(self._linkage(clusters), self._settings.same, least, limit, enough)
+            clusters = self._regrouped(clusters, groups)
+        return self._result(self._resegmented(clusters, enough))
 
-    def _flush(self) -> None:
-        if self._waiting:
-            self._stretches.add(Blocks.joined(self._waiting))
-            self._waiting = []
+    def _take_stretch(self) -> None:
+        if not self._waiting:
+            return
+        speech, self._waiting = Speech.joined(self._waiting), []
+        blocks = speech.blocks
+        if (labels := blocks.segments()).max() < 0 and not self._clusters:
+            labels = np.zeros(len(blocks), int)
+        self._neighbours += blocks.neighbours()
+        self._seconds += blocks.seconds.sum()
+        if self._listener and labels.max() >= 0:
+            blocks, labels = self._heard(self._listener, blocks, labels, speech.sounds)
+        self._stretches.add(blocks)
+        self._audio.add(speech.sounds if self._kept else [])
+
+        before = sum(map(len, self._clusters))
+        clusters = Clusters.joined([*self._clusters, self._of(blocks, labels)])
+        self._labels.append(np.where(labels < 0, -1, before + labels))
+        least, enough = 2 * self._count.least - 1, self._settings.speaker_seconds[0]
+        linkage = self._linkage(clusters)
+        groups = agglomerate(linkage, self._settings.likely, least, 2 * MAX_SPEAKERS, enough)
+        self._clusters = [self._regrouped(clusters, groups)]
+
+    def _heard(
+        self, listener: Listener, blocks: Blocks, labels: Array, sounds: Sequence[Array]
+    ) -> tuple[Blocks, Array]:
+        """Segments are joined, surest first, until the encoder can afford a clip of each cluster.
+
+        The rest of its allowance goes to clusters that it has still heard little of.
+        """
+        settings, least = self._settings, 2 * self._count.least - 1
+        allowance = self._allowance + settings.allowance[1] * blocks.seconds.sum()
+
+        linkage = self._linkage(self._of(blocks, labels))
+        for i, j, odds in linkage.best():
+            affordable = np.minimum(linkage.sizes, settings.clip_seconds).sum() < 0.9 * allowance
+            if odds < (settings.certain if affordable else 0) or linkage.alive.sum() <= least:
+                break
+            linkage.join(i, j)
+        labels = groups = renumbered(labels, linkage.groups)
+        for again in False, True:
+            if again:
+                linkage = self._linkage(self._of(blocks, labels))
+                groups = renumbered(labels, agglomerate(linkage, settings.likely))
+            clips = listener.clips(blocks, groups, allowance)
+            allowance -= sum(blocks.seconds[clip].sum() for clip in clips)
+            blocks = listener.hear(blocks, clips, sounds)
+        self._allowance = min(allowance, settings.allowance[0])
+        return blocks, labels
+
+    def _resegmented(self, clusters: Clusters, fewest: float) -> Clusters:
+        """Clusters with under `fewest` seconds are dropped, unless too few would be left."""
+        sizes, least = clusters.sizes, self._count.least
+        kept = sizes >= min(fewest, np.sort(sizes)[-least:][0])
+        sides = clusters.seconds[:, 1:]
+        kept[sides.argmax(axis=0)[sides.max(axis=0) > 0.3]] = True  # somebody on each channel
+        clusters = self._regrouped(clusters, np.where(kept, kept.cumsum() - 1, -1))
+        paths, total = [], None
+        for blocks, labels in zip(self._stretches, self._labels, strict=True):
+            paths.append(resegment(blocks, labels, clusters, self._settings))
+            part = Clusters.of(blocks, paths[-1], len(clusters), self._settings)
+            total = part if total is None else total + part
+        assert total is not None
+        if (used := total.sizes > 0).sum() < min(least, len(clusters)):
+            return clusters
+        self._labels = paths
+        return self._regrouped(total, np.where(used, used.cumsum() - 1, -1))
+
+    def _result(self, clusters: Clusters) -> Diarization:
+        spans, heard = [], [list[tuple[Array, float]]() for _ in range(len(clusters))]
+        for blocks, labels in zip(self._stretches, self._labels, strict=True):
+            spans += spans_of(blocks.spans, speakers_of(blocks, labels, clusters, self._settings))
+            for number, embedding in enumerate(blocks.embeddings):
+                own = labels[members := blocks.clips == number]
+                if (own == own[0]).all() and own[0] >= 0:
+                    heard[own[0]].append((embedding, blocks.seconds[members].sum()))
+        turns = [
+            t for t in bridged(spans, self._settings.pause) if t.end - t.start >= LEAST_SECONDS
+        ]
+        order = {speaker: n for n, speaker in enumerate(dict.fromkeys(t.speaker for t in turns))}
+        clips = self._clips(clusters.sizes)
+        return Diarization(
+            [turn._replace(speaker=order[turn.speaker]) for turn in turns],
+            [
+                Voice(clips[k], *(np.array([each[i] for each in heard[k]]) for i in (0, 1)))
+                for k in order
+            ],
+        )
+
+    def _clips(self, sizes: Array) -> list[list[Array]]:
+        """Each speaker's, spread evenly over their speech."""
+        clips = [list[Array]() for _ in sizes]
+        shares, owed = min(self._kept, _KEPT_SECONDS / len(sizes)) / sizes, np.zeros(len(sizes))
+        for sounds, labels in zip(self._audio, self._labels, strict=True):
+            for speaker in np.unique(labels[labels >= 0]) if sounds else ():
+                sound = np.concatenate([sounds[i] for i in np.flatnonzero(labels == speaker)])
+                for clip in np.array_split(sound, len(sound) // (_CLIP_SECONDS * RATE) + 1):
+                    if is_due := owed[speaker] >= 0:
+                        clips[speaker].append(clip.copy())
+                    owed[speaker] += (shares[speaker] - is_due) * len(clip)
+        return clips
+
+    def _of(self, blocks: Blocks, labels: Array) -> Clusters:
+        return Clusters.of(blocks, labels, labels.max() + 1, self._settings)
+
+    def _linkage(self, clusters: Clusters) -> Linkage:
+        return Linkage(clusters, typical_power(self._neighbours), self._settings)
+
+    def _regrouped(self, clusters: Clusters, groups: Array) -> Clusters:
+        self._labels = [renumbered(labels, groups) for labels in self._labels]
+        return clusters.grouped(groups)

@@ -1,32 +1,51 @@
-"""Every tuned value of diarization, by stage."""
+"""Every tuned value of diarization, by stage. `scripts/fit_diarization.py` refits them."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
 
-BLOCK_RATE = 5  # blocks a second of speech
 MAX_SPEAKERS = 200
+
+
+@cache
+def _fitted() -> dict[str, dict[str, float]]:
+    return json.loads((files(__package__) / "linkage.json").read_text())
 
 
 @dataclass(frozen=True)
 class Settings:
+    """Times are in seconds. Odds are natural logarithms."""
+
     # Segmentation
-    voicing_reach: int = 40  # frames: speech lies this near to a voiced one
-    block_gap: int = 15  # frames of quiet, which end a block
-    change_context: int = 6  # blocks either side of a change
-    segment_blocks: tuple[int, int] = (4, 12)  # the fewest and the most
+    window_step: float = 5  # of the segmenter, which takes half of the time
+    short_windows: int = 12  # a short recording can afford so many, closer together
+    speech: float = 0.5  # the belief from which somebody speaks
+    overlap: float = 0.5  # and from which two do
+    change: float = 0.2  # the segmenter's belief in a change of speaker, from which we cut
+    longest_segment: float = 3.5
+    unlike: float = 0.35  # a pause is a cut if its two sides are less alike than this
     # Representation
-    encoder_scale: float = 1.1
-    # Clustering
-    same: float = 0.6  # the similarity from which two clusters are one speaker
-    first_similarities: tuple[float, ...] = (0.8, 0.7)  # before the first resegmentations
-    speaker_seconds: tuple[float, float] = (1.4, 10)  # the least: a hundredth of all, within these
-    # Resegmentation: what a change of speaker must gain, in blocks that agree
-    change_cost: float = 2.5
-    encoded_change_cost: float = 1.5
-    pause_seconds: float = 0.2
-    pause_discount: float = 0.4
-    # Online. Half way to a speaker's mean, that speaker and the UBM are equally likely.
-    new_speaker: float = 0.5
-    online_change_cost: float = 1.5
-
-
-SETTINGS = Settings()
+    channel_cepstra: int = 4  # these tell more of the room than of the speaker
+    clip_seconds: float = 3  # the most that the encoder hears at once
+    half_reliable: float = 1.2  # the embedding of so short a clip is half noise
+    allowance: tuple[float, float] = (80, 0.18)  # the encoder's seconds, and more for each second
+    ample: float = 8  # of one cluster, for the encoder
+    # Clustering: the weights of the cues, without embeddings of both clusters and with them
+    linkage: dict[str, dict[str, float]] = field(default_factory=_fitted)
+    certain: float = 5  # the odds from which the encoder is not asked
+    likely: float = 1.5  # those from which clusters are joined before the first resegmentation
+    same: float = 0  # and in the end
+    speaker_seconds: tuple[float, float] = (1.2, 6)  # the least: a hundredth of all, within these
+    # Resegmentation: weights against the mixtures' log-likelihoods, for a second of speech
+    relevance: float = 4  # of MAP adaptation
+    votes: float = 2.5
+    embeddings: float = 10
+    change_cost: float = 2
+    border_discount: float = 0.3  # of that cost, at a pause or the start of a segment
+    # Turns
+    pause: float = 0.75  # a longer one ends a turn
+    # Online
+    resumption: float = 0  # the odds from which speech goes to a speaker so far
+    newcomer_seconds: float = 1.4
+    reunion: float = 3  # the odds from which two speakers who have been announced become one

@@ -1,7 +1,7 @@
 """Turns: who speaks from when to when."""
 
-from bisect import bisect
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +9,7 @@ import numpy as np
 
 from kowairo.runtime.arrays import Array
 
-_PAUSE_SECONDS = 1.5  # a longer one ends a turn
-_MARGIN_SECONDS = 0.1
+LEAST_SECONDS = 0.15  # of a turn
 
 
 class Span(NamedTuple):
@@ -37,31 +36,44 @@ class Turn:
     channel: int | None = None  # from 1, if only that one was heard
 
 
-def runs(spans: Array, labels: Array, first: float, last: float) -> list[Span]:
-    """The turns of some blocks, which lie from `first` to `last`."""
-    pauses = spans[1:, 0] - spans[:-1, 1]
-    breaks = np.flatnonzero((np.diff(labels) != 0) | (np.abs(pauses) > _PAUSE_SECONDS))
-    margins = np.minimum(np.abs(pauses[breaks]) / 2, _MARGIN_SECONDS)
-    starts = np.append(max(spans[0, 0] - _MARGIN_SECONDS, first), spans[breaks + 1, 0] - margins)
-    ends = np.append(spans[breaks, 1] + margins, min(spans[-1, 1] + _MARGIN_SECONDS, last))
-    own = labels[np.append(0, breaks + 1)]
-    return list(map(Span, starts.round(3).tolist(), ends.round(3).tolist(), own.tolist()))
+def spans_of(times: Array, speakers: Array) -> list[Span]:
+    """Of blocks, with their (n, 2) `speakers`, where -1 is nobody."""
+    blocks, places = np.nonzero(speakers >= 0)
+    starts, ends = times[blocks].round(3).T.tolist()
+    return list(map(Span, starts, ends, speakers[blocks, places].tolist()))
 
 
-def speaker_during(
-    turns: Sequence[Turn], start: float, end: float, reach: float = np.inf
-) -> str | None:
-    """Who speaks for the longest in a span, or else nearest to it, within `reach` seconds.
+def bridged(spans: Iterable[Span], pause: float) -> list[Span]:
+    """By their starts. A turn goes on over a `pause`, or over half of one if another speaks."""
+    turns, latest, longest = list[Span](), dict[int, int](), 0.0
+    for span in sorted(spans):
+        last = turns[latest[span.speaker]] if span.speaker in latest else None
+        if last and span.start - last.end <= pause / (1 + (longest > last.end + pause / 2)):
+            turns[latest[span.speaker]] = last._replace(end=max(last.end, span.end))
+        else:
+            latest[span.speaker] = len(turns)
+            turns.append(span)
+        longest = max(longest, span.end)
+    return turns
 
-    The turns are in order.
-    """
 
-    first = max(bisect(turns, start, key=lambda turn: turn.start) - 1, 0)
-    close = turns[first : bisect(turns, end, key=lambda turn: turn.start) + 1]
-    shared = [min(end, turn.end) - max(start, turn.start) for turn in close]
-    totals = dict.fromkeys((turn.speaker for turn in close), 0.0)
-    for turn, seconds in zip(close, shared, strict=True):
-        totals[turn.speaker] += max(seconds, 0)
-    if any(totals.values()):
-        return max(totals, key=totals.__getitem__)
-    return close[int(np.argmax(shared))].speaker if close and max(shared) > -reach else None
+class Timeline:
+    """A recording's turns, which may overlap, for looking up who speaks in a span."""
+
+    def __init__(self, turns: Sequence[Turn]) -> None:
+        self._turns = sorted(turns, key=lambda turn: turn.start)
+        self._starts = np.array([turn.start for turn in self._turns])
+        self._reached = np.maximum.accumulate([turn.end for turn in self._turns])
+
+    def speaker_during(self, start: float, end: float, reach: float = np.inf) -> str | None:
+        """Who speaks for the longest in a span, or else nearest to it, within `reach` seconds."""
+        ended = self._reached[self._reached.searchsorted(start) - 1 :][:1]
+        first = self._reached.searchsorted(min([start, *ended]))
+        close = self._turns[first : self._starts.searchsorted(end) + 1]
+        shared = [min(end, turn.end) - max(start, turn.start) for turn in close]
+        totals = Counter[str | None]()
+        for turn, seconds in zip(close, shared, strict=True):
+            totals[turn.speaker] += round(1000 * max(seconds, 0))
+        if totals.total():
+            return totals.most_common(1)[0][0]
+        return close[int(np.argmax(shared))].speaker if close and max(shared) > -reach else None

@@ -47,7 +47,8 @@ class SpeakerLibrary:
         A file from `train_background`, for a new library, in the place of the built-in one.
     encoder
         A pretrained encoder to fuse with the mixtures, for a new library: the path of an ONNX
-        file, or an `Encoder`. For an existing library, it is where its own encoder now is.
+        file, "hf://…", an `Encoder` or "none". By default it is `KOWAIRO_ENCODER`, or else is
+        fetched. For an existing library, it is where its own encoder now is.
     """
 
     def __init__(
@@ -60,10 +61,11 @@ class SpeakerLibrary:
     ) -> None:
         if background is not None and recipe not in (None, "default"):
             raise UsageError("A background of your own goes with the default recipe.")
-        self._given, self._encoder = Encoder.of(encoder), None
+        self._given, self._encoder, self._asked = Encoder.of(encoder), None, encoder is not None
         self._store = Store(None if path is None else Path(path))
         self._wanted = recipe if background is None else background_recipe(Path(background))
         self._recipe: Recipe | None = None
+        self._found: Encoder | None = None
         self._scorer: tuple[object, Scorer] | None = None
         try:
             if self._store.exists():
@@ -104,11 +106,12 @@ class SpeakerLibrary:
 
     @property
     def encoder(self) -> Encoder | None:
-        if not self._store.exists():
-            return self._given
-        if self._given and not self._store.voices():  # nothing depends on another yet
-            return self._given
-        if (own := self._store.setting("encoder")) is None:
+        own = self._store.setting("encoder") if self._store.exists() else None
+        if (self._given or not own) and not (self._store.exists() and self._store.voices()):
+            if not self._asked and self.recipe.settings["name"] != "paper":
+                self._found = self._found or Encoder.find()
+            return self._given or self._found  # nothing depends on another yet
+        if own is None:
             if self._given:
                 raise LibraryError(
                     f"{self._store}: it was made without an encoder, and keeps no audio to give "

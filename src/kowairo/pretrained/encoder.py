@@ -99,8 +99,8 @@ class Encoder(Network):
         for place in (present := [place for place in places if place.is_file()]):
             if digest_of(place) == settings["sha256"]:
                 return replace(cls(**settings), path=place)
-        if not given and (place := cls._usual_place(settings["sha256"])):
-            return replace(cls(**settings), path=place)
+        if not given and (usual := cls._usual_place(settings["sha256"])):
+            return replace(cls(**settings), path=usual)
         cause = f"{present[0]} is another model" if present else "that file is missing"
         raise ModelError(
             f"{library}: it was made with the encoder {was} (SHA-256 {settings['sha256'][:12]}…), "

@@ -4,7 +4,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -81,6 +81,14 @@ def alongside(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Re
     return in_waves(work, jobs, 1 if _in_job.get() else thread_count())
 
 
+def ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """As `alongside`, but the work goes on while the caller makes jobs and uses results."""
+    if _in_job.get() or not (cluster.get() or thread_count() > 1):
+        return map(work, jobs)
+    pool = cluster.get() or _Threads(thread_count())
+    return _on(pool, partial(_single, work), jobs, lambda job: False)
+
+
 def _on(
     pool: Pool,
     work: Callable[[Job], Iterable[Result]],
@@ -112,6 +120,19 @@ def _listed(work: Callable[[Job], Iterable[Result]], job: Job) -> list[Result]:
 
 def _single(work: Callable[[Job], Result], job: Job) -> list[Result]:
     return [work(job)]
+
+
+class _Threads:
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @contextmanager
+    def lent(self) -> Iterator[Executor]:
+        executor = ThreadPoolExecutor(self.size, "kowairo")
+        try:
+            yield executor
+        finally:
+            executor.shutdown(cancel_futures=True)
 
 
 class _Processes:

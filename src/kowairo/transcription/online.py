@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import soxr
 
+from kowairo.diarization.models import Models
 from kowairo.features.vad import RATE, detect_speech
 from kowairo.library.identifier import Identifier
 from kowairo.library.live import LiveTracker
@@ -19,21 +20,19 @@ if TYPE_CHECKING:
 class OnlineTranscriber:
     """Each phrase is given to a speaker, decoded by that speaker's model, and then learned from.
 
-    With no `adapter` nothing is adapted, and with no `recogniser` the segments have no words.
+    With no `adapter` nothing is adapted.
     """
 
     def __init__(
         self,
-        recogniser: Recogniser | None,
+        recogniser: Recogniser,
         adapter: "OnlineAdapter | None",
         identifier: Identifier | None,
+        models: Models,
     ) -> None:
-        self._recogniser, self._adapter, self._has_names = (
-            recogniser,
-            adapter,
-            identifier is not None,
-        )
-        self._tracker = LiveTracker(identifier, identifier.encoder if identifier else None)
+        self._recogniser, self._adapter = recogniser, adapter
+        self._has_names = identifier is not None
+        self._tracker = LiveTracker(identifier, models)
 
     def hear(self, samples: Array, start: float, speaker: str | None = None) -> list[Segment]:
         """A phrase at `RATE`. A `speaker` from the source holds, unless there is a library."""
@@ -43,8 +42,7 @@ class OnlineTranscriber:
             self._adapter.begin(samples)
         if speaker is not None and not self._has_names:
             return [self._segment(samples, start, speaker, speaker, named=False)]
-        follow = self._tracker.shares if self._recogniser else self._tracker.turns
-        turns = follow(samples, start)
+        turns = self._tracker.shares(samples, start)
         if self._adapter:
             for voice in self._tracker.diarizer.joined:
                 self._adapter.join(self._tracker.diarizer.current(voice), voice)
@@ -63,8 +61,6 @@ class OnlineTranscriber:
         self, samples: Array, start: float, voice: Hashable, speaker: str, *, named: bool
     ) -> Segment:
         end, recogniser = start + len(samples) / RATE, self._recogniser
-        if recogniser is None:
-            return Segment("", start, end, speaker)
         if recogniser.rate != RATE:
             samples = soxr.resample(samples, RATE, recogniser.rate)
         if self._adapter:

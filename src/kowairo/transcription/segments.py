@@ -1,11 +1,11 @@
 """What transcription answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 
 from kowairo.corpus.subtitles import Cue
-from kowairo.diarization.turns import Turn, speaker_during
+from kowairo.diarization.turns import Timeline
 from kowairo.recognisers.sphinx import Word
 
 _CUE_LETTERS = 70
@@ -40,11 +40,11 @@ class Segment:
                 yield Cue(line[0].start, word.end, text, self.speaker)
                 line = []
 
-    def among(self, turns: Sequence[Turn]) -> list["Segment"]:
+    def among(self, turns: Timeline) -> list["Segment"]:
         """Cut between two words wherever the speaker changes."""
         if not self.words:
-            return [replace(self, speaker=speaker_during(turns, self.start, self.end))]
-        grouped = groupby(self.words, lambda word: speaker_during(turns, word.start, word.end))
+            return [replace(self, speaker=turns.speaker_during(self.start, self.end))]
+        grouped = groupby(self.words, lambda word: turns.speaker_during(word.start, word.end))
         parts = [(speaker, list(words)) for speaker, words in grouped]
         cuts = [(a[-1].end + b[0].start) / 2 for (_, a), (_, b) in pairwise(parts)]
         spans = pairwise([self.start, *cuts, self.end])

@@ -8,12 +8,16 @@ from typing import Self
 import numpy as np
 
 from kowairo.corpus.decoding import chunk_of
-from kowairo.corpus.phrases import Feed
+from kowairo.corpus.phrases import Feed, Hop
 from kowairo.corpus.utterance import as_channels
 from kowairo.errors import UsageError
-from kowairo.features.endpointing import Phrase
+from kowairo.features.endpointing import Endpointer
 from kowairo.features.vad import RATE
+from kowairo.library.live import LiveTracker
 from kowairo.library.speaker_library import SpeakerLibrary, identifier_of
+from kowairo.library.tracking import models_for
+from kowairo.pretrained.encoder import Encoder
+from kowairo.pretrained.segmenter import Segmenter
 from kowairo.recognisers.sphinx import File, Recogniser
 from kowairo.runtime.arrays import Array
 from kowairo.transcription.online import OnlineTranscriber
@@ -39,6 +43,8 @@ class Stream:
         remember: bool = False,
         classes: int | str = "mdl",
         strangers: float = STRANGERS,
+        segmenter: Segmenter | File = None,
+        encoder: Encoder | File = None,
         grammar: File = None,
         lm: File = None,
         dictionary: File = None,
@@ -49,11 +55,14 @@ class Stream:
         if recogniser:
             recogniser.load()
         identifier = identifier_of(library, strangers) if library else None
-        self._resources = ExitStack()
+        models, self._resources = models_for(library, segmenter, encoder), ExitStack()
         adapter = self._resources.enter_context(
             adapter_for(recogniser, adapt, classes, library, remember)
         )
-        self._loop = OnlineTranscriber(recogniser, adapter, identifier)
+        self._loop = (
+            OnlineTranscriber(recogniser, adapter, identifier, models) if recogniser else None
+        )
+        self._endpointer, self._tracker = Endpointer(RATE), LiveTracker(identifier, models)
 
     def __enter__(self) -> Self:
         return self
@@ -76,8 +85,14 @@ class Stream:
     def finish(self) -> list[Segment]:
         """The segments that are left. The stream is then closed."""
         with self:
-            return self._heard(self._feed.finish()) if self._feed else []
+            return self._heard(self._feed.finish(), last=True) if self._feed else []
 
-    def _heard(self, phrases: Iterable[Phrase]) -> list[Segment]:
+    def _heard(self, hops: Iterable[Hop], *, last: bool = False) -> list[Segment]:
+        if self._loop is None:
+            turns = [turn for hop in hops for turn in self._tracker.feed(*hop)]
+            turns += self._tracker.finish() if last else []
+            return [Segment("-", turn.start, turn.end, turn.speaker) for turn in turns]
+        phrases = [phrase for hop in hops for phrase in self._endpointer.feed(hop.mixed)]
+        phrases += self._endpointer.finish() if last else []
         heard = (self._loop.hear(samples, start) for start, samples in phrases)
         return [replace(segment, id="-") for segments in heard for segment in segments]

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING
 
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.phrases import phrases
+from kowairo.diarization.models import Models
+from kowairo.diarization.offline import Count
+from kowairo.diarization.turns import Timeline
 from kowairo.errors import UsageError
 from kowairo.features.vad import RATE
 from kowairo.library.identifier import Identifier
 from kowairo.library.naming import fresh_labels
 from kowairo.library.speaker_library import SpeakerLibrary, identifier_of, store_of
-from kowairo.library.tracking import tracks, tracks_together
+from kowairo.library.tracking import models_for, tracks, tracks_together
+from kowairo.pretrained.encoder import Encoder
+from kowairo.pretrained.segmenter import Segmenter
 from kowairo.recognisers.sphinx import File, Recogniser, Word
 from kowairo.runtime.progress import Progress, silent
 from kowairo.transcription.online import OnlineTranscriber
@@ -35,6 +40,8 @@ def transcribe(
     remember: bool = False,
     classes: int | str = "mdl",
     strangers: float = STRANGERS,
+    segmenter: Segmenter | File = None,
+    encoder: Encoder | File = None,
     grammar: File = None,
     lm: File = None,
     dictionary: File = None,
@@ -47,8 +54,8 @@ def transcribe(
     ----------
     model
         A Sphinx model's folder, such as `adapt` writes. The default is PocketSphinx's English.
-    library, strangers
-        Name the speakers, as `track` does.
+    library, strangers, segmenter, encoder
+        Find and name the speakers, as `track` does.
     adapt
         Follow the speakers, and adapt the model to each as they go, from past audio alone.
     two_pass
@@ -68,16 +75,18 @@ def transcribe(
     recogniser.load()
     identifier = identifier_of(library, strangers) if library else None
     adapting = adapter_for(recogniser, adapt or two_pass, classes, library, remember)
+    finds = library or ((adapt or two_pass) and not all(u.speaker for u in utterances))
+    models = models_for(library, segmenter, encoder) if finds else Models()
 
     def run() -> Generator[Segment, None, None]:
         with adapting as adapter:
             if adapter and two_pass:
-                found = _two_passes(utterances, recogniser, identifier, adapter, progress)
+                found = _two_passes(utterances, recogniser, identifier, models, adapter, progress)
             elif adapter or (live and library):
-                loop = OnlineTranscriber(recogniser, adapter, identifier)
+                loop = OnlineTranscriber(recogniser, adapter, identifier, models)
                 found = gathered(utterances, _online(utterances, loop), progress)
             elif identifier:
-                found = _with_speakers(utterances, recogniser, identifier, progress)
+                found = _with_speakers(utterances, recogniser, identifier, models, progress)
             else:
                 found = segments(utterances, recogniser, progress)
             yield from (segment for _, segment in found)
@@ -116,34 +125,34 @@ def _with_speakers(
     utterances: Sequence[Utterance],
     recogniser: Recogniser,
     identifier: Identifier | None,
+    models: Models,
     progress: Progress,
 ) -> Iterator[tuple[int, Segment]]:
     """By a library's names; else as the source gives them; else by labels for the whole source."""
     if identifier:
         labels = fresh_labels(identifier)
-        turns = dict(
-            tracks(utterances, identifier, identifier.encoder, None, lambda _: labels, progress)
-        )
+        turns = dict(tracks(utterances, identifier, models, Count(), lambda _: labels, progress))
     elif all(utterance.speaker for utterance in utterances):
         turns = {}
     else:
-        turns = tracks_together(utterances, progress)
+        turns = tracks_together(utterances, models, progress)
+    timelines = {i: Timeline([t for t in own if not t.error]) for i, own in turns.items()}
     for index, segment in segments(utterances, recogniser, progress):
-        own = [turn for turn in turns.get(index, ()) if not turn.error]
         if segment.error or not turns:
             yield index, segment
         else:
-            yield from ((index, part) for part in segment.among(own))
+            yield from ((index, part) for part in segment.among(timelines[index]))
 
 
 def _two_passes(
     utterances: Sequence[Utterance],
     recogniser: Recogniser,
     identifier: Identifier | None,
+    models: Models,
     adapter: "OnlineAdapter",
     progress: Progress,
 ) -> Iterator[tuple[int, Segment]]:
-    first = list(_with_speakers(utterances, recogniser, identifier, progress))
+    first = list(_with_speakers(utterances, recogniser, identifier, models, progress))
     spoken = [(index, segment) for index, segment in first if segment.words]
     excerpts = [replace(utterances[i], start=s.start, end=s.end) for i, s in spoken]
     names = set(identifier.names if identifier else ())
