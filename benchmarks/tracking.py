@@ -1,7 +1,12 @@
-"""Who spoke when, and transcription that adapts as it goes."""
+"""Who spoke when, beside other diarizers, and transcription that adapts as it goes.
+
+The peers run if KOWAIRO_PEERS is the Python of an environment that has them: see peers.py.
+"""
 
 import json
 import os
+import sys
+import wave
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,60 +18,100 @@ from pyannote.metrics.diarization import DiarizationErrorRate
 from pyannote.metrics.identification import IdentificationErrorRate
 
 from benchmarks.timing import KOWAIRO, corpus, heading, row, run
-from kowairo import SpeakerLibrary, Stream, track, transcribe
+from kowairo import Encoder, Segmenter, SpeakerLibrary, Stream, track, transcribe
 from kowairo.corpus import read_source
 from tests.support.examples import samples_of
 
-ENCODER = os.environ.get("KOWAIRO_ENCODER")
 PARTS = "missed detection", "false alarm", "confusion"
+CORPORA = "talks", "meetings", "panels"
+PEERS = ("sherpa-onnx", "senko") if "KOWAIRO_PEERS" in os.environ else ()
+NETWORKS = {
+    "Both networks": {},
+    "The segmenter": {"encoder": "none"},
+    "No network": {"segmenter": "none", "encoder": "none"},
+}
 
 
-def _annotation(turns, speaker=None):
+def _annotation(turns):
     annotation = Annotation()
     for n, turn in enumerate(turns):
-        annotation[Segment(turn.start, turn.end), n] = speaker or turn.speaker
+        annotation[Segment(turn.start, turn.end), n] = turn.speaker
     return annotation
 
 
-def _live(samples):
-    stream = Stream(16000, text=False)
-    return stream.feed(samples) + stream.finish()
+def _write(path, samples, times=1):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        for _ in range(times):
+            file.writeframes((32767 * samples.clip(-1, 1)).astype("<i2").tobytes())
+    return path
+
+
+def _peer(name):
+    script = Path(__file__).with_name("peers.py")
+    return os.environ["KOWAIRO_PEERS"], script, name, Segmenter.find().path, Encoder.find().path
+
+
+def _scored(title, guess, names=CORPORA):
+    """With overlap, and a collar of 0.25 s on each side. `guess` takes all of a corpus's files."""
+    for name in names:
+        files, metric = sorted(corpus(name).glob("*.ogg")), DiarizationErrorRate(collar=0.5)
+        counts = np.zeros(2, int)
+        for file, found in zip(files, guess(files), strict=True):
+            (truth,) = load_rttm(file.with_suffix(".rttm")).values()
+            metric(truth, found, uem=Timeline([Segment(0, len(samples_of(file)) / 16000)]))
+            counts += len(found.labels()), len(truth.labels())
+        shares = (f"{metric[part] / metric['total']:.1%}" for part in PARTS)
+        row(title, name, f"{abs(metric):.1%}", *shares, "{} of {}".format(*counts))
+
+
+def _heading(title):
+    heading(title, "System", "Corpus", "Error", "Missed", "False", "Confused", "Speakers")
 
 
 def diarization():
-    """With no collar, and with overlapping speech counted."""
-    heading(
-        "Diarization error", "Corpus", "System", "Error", "Missed", "False", "Confused", "Found"
-    )
-    systems = {
-        "All of it one speaker": lambda x: Timeline([Segment(0, len(x) / 16000)]).to_annotation(),
-        "Our speech, as one speaker": lambda x: _annotation(track((x, 16000)), "one"),
-        "`track`": lambda x: _annotation(track((x, 16000))),
-        "`track -`, live": lambda x: _annotation(_live(x)),
-    }
-    if ENCODER:
-        systems["`track --encoder`"] = lambda x: _annotation(track((x, 16000), encoder=ENCODER))
-    for name in "programme", "meetings":
-        recordings = [
-            (samples_of(file), *load_rttm(file.with_suffix(".rttm")).values())
-            for file in sorted(corpus(name).glob("*.ogg"))
-        ]
-        for system, guess in systems.items():
-            metric, found = DiarizationErrorRate(), 0
-            for samples, truth in recordings:
-                metric(
-                    truth, own := guess(samples), uem=Timeline([Segment(0, len(samples) / 16000)])
-                )
-                found += len(own.labels())
-            shares = (f"{metric[part] / metric['total']:.1%}" for part in PARTS)
-            speakers = sum(len(truth.labels()) for _, truth in recordings)
-            row(name, system, f"{abs(metric):.1%}", *shares, f"{found} of {speakers}")
+    _heading("Diarization error")
+    for title, networks in NETWORKS.items():
+        _scored(
+            title,
+            lambda files, networks=networks: (_annotation(track(f, **networks)) for f in files),
+            (*CORPORA, "programme"),
+        )
+
+
+def live():
+    def followed(file):
+        stream = Stream(16000, text=False)
+        return _annotation(stream.feed(samples_of(file)) + stream.finish())
+
+    _heading("Diarization error, live")
+    _scored("Both networks", lambda files: map(followed, files))
+
+
+def peers():
+    def guess(peer, files):
+        with TemporaryDirectory() as folder:
+            copies = [_write(Path(folder, f"{f.stem}.wav"), samples_of(f)) for f in files]
+            (rttm := Path(folder, "found.rttm")).write_text(run(*_peer(peer), *copies)[2])
+            found = load_rttm(rttm)
+        return [found.get(file.stem, Annotation()) for file in files]
+
+    _heading("Diarization error of other tools")
+    for peer in PEERS:
+        _scored(peer, lambda files, peer=peer: guess(peer, files))
+
+
+def crowd():
+    heading("crowd's 125 speakers, joined one after another", "System", "Speakers found")
+    samples = samples_of(corpus("crowd/enroll"))
+    for title, networks in NETWORKS.items():
+        row(title, len({turn.speaker for turn in track((samples, 16000), **networks)}))
 
 
 def naming():
     heading("programme, with chapters enrolled", "Library", "Named rightly", "Wrongly", "Labelled")
     (truth,) = load_rttm(corpus("programme/programme.rttm")).values()
-    for encoder in dict.fromkeys([None, ENCODER]):
+    for encoder in "none", None:
         with SpeakerLibrary(encoder=encoder) as library:
             library.enroll_all(corpus("chapters/enroll"))
             turns = list(track(corpus("programme/programme.ogg"), library))
@@ -78,7 +123,7 @@ def naming():
         shares = (
             f"{s / found['total']:.1%}" for s in (found["correct"], found["confusion"], unnamed)
         )
-        row("With the encoder" if encoder else "Mixtures", *shares)
+        row("Mixtures" if encoder else "With the encoder", *shares)
 
 
 def _errors(texts, heard):
@@ -86,15 +131,38 @@ def _errors(texts, heard):
     return found.substitutions + found.deletions + found.insertions
 
 
+def _ten_minutes():
+    panels = sorted(corpus("panels").glob("*.ogg"))[:3]
+    return np.concatenate([samples_of(file) for file in panels])[: 600 * 16000]
+
+
 def speed():
-    heading("`track` on programme, as a whole process", "Options", "Seconds", "Times real time")
+    heading(
+        "Ten minutes of panels, as a whole process", "System", "Threads", "Seconds", "CPU seconds"
+    )
     with TemporaryDirectory() as folder:
-        run(*KOWAIRO, "enroll", library := Path(folder, "team"), corpus("chapters/enroll"))
-        options = {"None": [], "`--library`": ["--library", library]}
-        options |= {"`--encoder`": ["--encoder", ENCODER]} if ENCODER else {}
-        for name, extra in options.items():
-            wall = run(*KOWAIRO, "track", corpus("programme/programme.ogg"), *extra)[0]
-            row(name, wall, read_source(corpus("programme"))[-1].end / wall)
+        file = _write(Path(folder, "panels.wav"), _ten_minutes())
+        for title, networks in NETWORKS.items():
+            options = [word for name, value in networks.items() for word in (f"--{name}", value)]
+            for threads in 1, 2:
+                runs = (run(*KOWAIRO, "track", file, *options, threads=threads) for _ in range(3))
+                row(title, threads, *min(runs)[:2])
+        for peer in PEERS:
+            row(peer, 1, *run(*_peer(peer), file, threads=1)[:2])
+
+
+def long():
+    """It needs a POSIX system."""
+    heading("Those ten minutes again and again", "Hours", "CPU seconds an hour", "Peak MB")
+    code = (
+        "import kowairo, resource, sys; list(kowairo.track(sys.argv[1]));"
+        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"
+    )
+    with TemporaryDirectory() as folder:
+        for hours in 1, 10:
+            file = _write(Path(folder, "long.wav"), _ten_minutes(), 6 * hours)
+            _, seconds, peak = run(sys.executable, "-c", code, file)
+            row(hours, seconds / hours, int(peak))
 
 
 def online():
@@ -120,4 +188,4 @@ def accents():
         row("`--adapt`" if adapt else "None", errors, words)
 
 
-TABLES = [diarization, naming, speed, online, accents]
+TABLES = [diarization, live, peers, crowd, naming, speed, long, online, accents]

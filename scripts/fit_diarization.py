@@ -32,7 +32,7 @@ from kowairo.pretrained.encoder import Encoder
 from kowairo.pretrained.segmenter import Segmenter
 
 FITTING, REPORTING = range(150), range(150, 200)  # seeds
-EMBEDDED = "embedded reliability", "cosine", "sure cosine", "embedded distance"
+EMBEDDED = "embedded reliability", "cosine", "sure cosine", "embedded distance", "embedded baseline"
 CLUSTERING = {
     "certain": (3, 8),
     "likely": (0.5, 3),

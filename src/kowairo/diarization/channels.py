@@ -13,7 +13,7 @@ HOP = RATE // FRAME_RATE
 
 _COPY = 0.9  # the correlation from which one channel repeats another
 _LEAD = 10 ** (7 / 10)  # of power, by which a channel is ahead of all the others
-_ISOLATED = 0.6  # the share of the loud frames that some channel must lead
+_ISOLATED = 1.5  # the loud frames that some channel must lead, for each that none does
 _LEAST_FRAMES = 30  # that a channel must lead, to hold anybody
 _ECHO_FRAMES = 15  # crosstalk comes late, and dies away
 
@@ -29,26 +29,28 @@ def lanes_of(mixed: Array, channels: Array | None) -> list[Lane]:
     whole = [Lane(MIXED, mixed)]
     if channels is None or len(channels) < 2 or channels.shape[1] < _LEAST_FRAMES * HOP:
         return whole
-    sources = _sources(channels)
-    if len(sources) < 2:
+    if len(sources := _sources(channels)) < 2:
         return whole
     signals = np.array([Mixer(None).mono(channels[members]) for members in sources])
     frames = signals[:, : signals.shape[1] // HOP * HOP].reshape(len(signals), -1, HOP)
     powers = np.array([np.convolve(p, np.ones(5) / 5, "same") for p in frames.var(axis=2)]) + 1e-14
-    loud = powers > np.maximum(10 * _quantile(powers, 0.1), _quantile(powers, 0.99) / 300)
+    floors, peaks = np.quantile(powers, [0.1, 0.99], axis=1, keepdims=True)
+    loud = powers > np.maximum(10 * floors, peaks / 300)
     leads = loud & (powers > _LEAD * np.sort(powers, axis=0)[-2])
-    if leads.sum() <= _ISOLATED * loud.any(axis=0).sum():
+    held = np.flatnonzero(leads.sum(axis=1) >= _LEAST_FRAMES)
+    unled = loud.any(axis=0) & ~leads.any(axis=0)
+    if not len(held) or _ISOLATED * unled.sum() > leads.sum() or _is_shared(frames[held][:, unled]):
         return whole
-    held, lanes = np.flatnonzero(leads.sum(axis=1) >= _LEAST_FRAMES), []
-    spread = np.array([sliding_max(row, _ECHO_FRAMES) for row in powers])
+    if len(held) == 1:
+        return [Lane(sources[held[0]][0] + 1, mixed)]
+    lanes, echoes = [], np.array([sliding_max(row, _ECHO_FRAMES) for row in powers])
     for i in held:
-        leaks = [np.median(powers[i, leads[j]] / powers[j, leads[j]]) * spread[j] for j in held]
-        crosstalk = np.sum([leak for j, leak in zip(held, leaks, strict=True) if j != i], axis=0)
-        own = leads[i] | (loud[i] & (powers[i] > 4 * crosstalk))
+        leaks = (np.median((powers[i] / powers[j])[leads[j]]) * echoes[j] for j in held if j != i)
+        own = leads[i] | (powers[i] > 4 * (sum(leaks) + floors[i] + peaks[i] / 3e4))
         gate = near(own & (near(own, 10) > 6), 12) > 0
         gains = np.interp(np.arange(len(mixed)) / HOP, np.arange(len(gate)), near(gate, 2) / 5)
         lanes.append(Lane(sources[i][0] + 1, signals[i] * (gains + 1e-3).astype(np.float32), gate))
-    return lanes or whole
+    return lanes
 
 
 def sliding_max(values: Array, reach: int) -> Array:
@@ -74,5 +76,10 @@ def _sources(channels: Array) -> list[list[int]]:
     return groups
 
 
-def _quantile(powers: Array, share: float) -> Array:
-    return np.quantile(powers, share, axis=1, keepdims=True)
+def _is_shared(frames: Array) -> bool:
+    """Whether (C, T, HOP) frames that no channel leads are a voice in the middle, and no overlap."""
+    if len(frames) < 2 or frames.shape[1] < 2 * FRAME_RATE:
+        return False
+    return bool(
+        (abs(np.corrcoef(frames.reshape(len(frames), -1))) - np.eye(len(frames))).max() > 0.8
+    )

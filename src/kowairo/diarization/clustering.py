@@ -28,6 +28,10 @@ class Linkage:
         sums = clusters.supervectors, clusters.embeddings, clusters.seconds[:, 1:]
         self._products = np.array([*(s @ s.T for s in sums), *clusters.links.T], np.float32)
         self._tallies, self.sizes = clusters.tallies.copy(), clusters.sizes
+        weights, squares, pairs = clusters.tallies.sum(axis=0).T
+        between = (self._products[:2].sum(axis=(1, 2)) - squares) / [typical, _EMBEDDED_POWER]
+        # How alike any two stretches of this recording are. A shared channel raises it.
+        self._baselines = (between + _PRIOR_PAIRS / 2) / (abs(weights**2 - pairs) + _PRIOR_PAIRS)
         self._owners = at = np.arange(len(clusters))
         self.alive = np.ones(len(at), bool)
         self.odds = np.vstack([self._odds(at[i : i + _ROWS]) for i in at[::_ROWS]])
@@ -93,6 +97,8 @@ class Linkage:
             "sure likeness": reliability * likeness,
             "distance": reliability * np.sqrt(np.maximum(both(powers, np.add) - 2 * product, 0)),
             "channel": reliability * np.log(self._typical / 0.1),
+            "baseline": reliability * self._baselines[0],
+            "embedded baseline": sureness * self._baselines[1],
             "embedded reliability": sureness,
             "cosine": cosine,
             "sure cosine": np.sqrt(sureness) * cosine,

@@ -19,6 +19,11 @@ class Models:
     background: MapRecipe = field(default_factory=MapRecipe.built_in)
     settings: Settings = field(default_factory=Settings)
 
+    @property
+    def pause(self) -> float:
+        """The seconds of one that ends a turn."""
+        return self.settings.pause if self.segmenter else self.settings.vad_pause
+
     @classmethod
     def find(
         cls,

@@ -74,7 +74,7 @@ class Diarizer:
         self._settings, self._count, self._kept = models.settings, count or Count(), kept
         self._listener = Listener(models.encoder, models.settings) if models.encoder else None
         self._allowance, self._waiting = models.settings.allowance[0], list[Speech]()
-        self._files = ExitStack()
+        self._files, self._pause = ExitStack(), models.pause
         self._stretches = self._files.enter_context(Spool[Blocks]())
         self._audio = self._files.enter_context(Spool[list[Array]]())
         self._labels, self._clusters = list[Array](), list[Clusters]()
@@ -177,9 +177,7 @@ class Diarizer:
                 own = labels[members := blocks.clips == number]
                 if (own == own[0]).all() and own[0] >= 0:
                     heard[own[0]].append((embedding, blocks.seconds[members].sum()))
-        turns = [
-            t for t in bridged(spans, self._settings.pause) if t.end - t.start >= LEAST_SECONDS
-        ]
+        turns = [t for t in bridged(spans, self._pause) if t.end - t.start >= LEAST_SECONDS]
         order = {speaker: n for n, speaker in enumerate(dict.fromkeys(t.speaker for t in turns))}
         clips = self._clips(clusters.sizes)
         return Diarization(

@@ -137,7 +137,7 @@ class OnlineDiarizer:
             self._past = past if horizon < np.inf else past[:0]
         for row, group in zip(self._rows, groups.tolist(), strict=False):
             turns += [Span(start, end, group) for start, end in row.turns]
-        return self._settle(bridged(turns, self._settings.pause), groups, gained, sounds, horizon)
+        return self._settle(bridged(turns, self._models.pause), groups, gained, sounds, horizon)
 
     def _segments(self, speech: Speech, fresh: Array) -> tuple[Blocks, Array]:
         """The blocks, silent but for the `fresh`, and their rows or else their segments."""

@@ -26,7 +26,9 @@ _BLOCK = 20  # frames
 _PAUSE = 8  # frames of quiet, which part two blocks
 _LONG_PAUSE = 0.5  # seconds, which part two segments
 _CONTEXT, _FEWEST = 6, 3  # blocks: either side of a change, and in a segment that we cut
-_RANGE = 7  # of log energy under the nearby peak, in which a frame tells of its speaker
+# Of log energy under the nearby peak: where a frame tells nothing more, and where a pause begins
+_RANGE, _LULL = 7, 4.5
+_FLUENT = 0.3  # what the lack of a pause adds to the likeness of its two sides
 
 
 @dataclass(frozen=True)
@@ -138,13 +140,15 @@ def _blocks(
     if sound.sum() < _BLOCK:
         return None
 
-    quiet = (near(~sound, _PAUSE // 2) > _PAUSE) | (found.counts == 0)
+    loud = sound & (levels > peaks - _LULL)
+    quiet = (near(~loud, _PAUSE // 2) > _PAUSE) | (found.counts == 0)
     lulls = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
     spans = _spans(found, [*lulls.sum(axis=1) // 2, *borders])
     times = np.flatnonzero(sound)
     firsts, ends = np.searchsorted(times, spans.T)
-    pauses = (times[firsts.clip(max=len(times) - 1)] - times[firsts - 1] - 1) / FRAME_RATE
-    pauses = np.where(firsts > 0, pauses * (ends > firsts), np.inf)
+    marks = np.r_[-np.inf, np.flatnonzero(loud), n_frames]
+    after, beyond = np.searchsorted(marks, spans.T)
+    pauses = np.where(beyond > after, marks[after] - marks[after - 1] - 1, 0) / FRAME_RATE
 
     steady = (
         log_energies
@@ -209,7 +213,7 @@ def _split(blocks: Blocks, settings: Settings) -> Array:
         products = np.vecdot(sums[cuts] - sums[left], sums[right] - sums[cuts])
         pairs = (weights[cuts] - weights[left]) * (weights[right] - weights[cuts])
         likeness = (products / typical + 0.15) / (pairs + 0.15)  # near 1 for one speaker
-        likeness += 0.6 * (blocks.pauses[cuts] < _PAUSE / FRAME_RATE)
+        likeness += _FLUENT * (blocks.pauses[cuts] < _PAUSE / FRAME_RATE)
         is_long = blocks.spans[end - 1, 1] - blocks.spans[first, 0] > settings.longest_segment
         if is_long or likeness.min() < settings.unlike:
             pending += [(first, cut := cuts[likeness.argmin()]), (cut, end)]

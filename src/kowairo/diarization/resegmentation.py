@@ -29,7 +29,8 @@ def resegment(blocks: Blocks, labels: Array, clusters: Clusters, settings: Setti
         support[heard] += settings.embeddings * cosines[blocks.clips[heard]]
     scores += blocks.seconds[:, None] * support
     borders = blocks.opens | (blocks.pauses > _PAUSE_SECONDS)
-    costs = settings.change_cost * np.where(borders, settings.border_discount, 1)
+    cost = settings.change_cost if blocks.local.size else settings.vad_change_cost
+    costs = cost * np.where(borders, settings.border_discount, 1)
     path, single = np.full(len(blocks), -1), ~blocks.overlapped
     path[single] = best_path(scores[single], costs[single])
     return path

@@ -20,11 +20,11 @@ class Settings:
     # Segmentation
     window_step: float = 5  # of the segmenter, which takes half of the time
     short_windows: int = 12  # a short recording can afford so many, closer together
-    speech: float = 0.5  # the belief from which somebody speaks
-    overlap: float = 0.5  # and from which two do
+    speech: float = 0.3  # the belief from which somebody speaks
+    overlap: float = 0.4  # and from which two do
     change: float = 0.2  # the segmenter's belief in a change of speaker, from which we cut
-    longest_segment: float = 3.5
-    unlike: float = 0.35  # a pause is a cut if its two sides are less alike than this
+    longest_segment: float = 4
+    unlike: float = 0.8  # the likeness of a pause's two sides, under which we cut
     # Representation
     channel_cepstra: int = 4  # these tell more of the room than of the speaker
     clip_seconds: float = 3  # the most that the encoder hears at once
@@ -36,15 +36,17 @@ class Settings:
     certain: float = 5  # the odds from which the encoder is not asked
     likely: float = 1.5  # those from which clusters are joined before the first resegmentation
     same: float = 0  # and in the end
-    speaker_seconds: tuple[float, float] = (1.2, 6)  # the least: a hundredth of all, within these
+    speaker_seconds: tuple[float, float] = (1.6, 6)  # the least: a hundredth of all, within these
     # Resegmentation: weights against the mixtures' log-likelihoods, for a second of speech
     relevance: float = 4  # of MAP adaptation
     votes: float = 2.5
     embeddings: float = 10
     change_cost: float = 2
+    vad_change_cost: float = 6  # with no segmenter to vote
     border_discount: float = 0.3  # of that cost, at a pause or the start of a segment
     # Turns
     pause: float = 0.75  # a longer one ends a turn
+    vad_pause: float = 1.3  # the VAD finds more and longer ones
     # Online
     resumption: float = 0  # the odds from which speech goes to a speaker so far
     newcomer_seconds: float = 1.4

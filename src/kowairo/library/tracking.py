@@ -99,7 +99,7 @@ def tracks(
             spans, names = _named(found, Namer(identifier, labels(utterance)), count.least)
         turns = [
             Turn(utterance.id, start, end, *names[voice], channel=utterance.channel)
-            for start, end, voice in bridged(spans, models.settings.pause)
+            for start, end, voice in bridged(spans, models.pause)
         ]
         yield piece.index, turns + [Turn(utterance.id, error=piece.error)] * bool(piece.error)
 
