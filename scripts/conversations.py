@@ -60,10 +60,10 @@ def tape(corpora, pool, speaker):
     return frames[kept].ravel() / frames[loud].std()
 
 
-def _loud(frames):
+def _loud(frames, depth=28, share=0.35):
     decibels = 10 * np.log10(uniform_filter1d(frames.var(axis=1), 5).clip(1e-12))
     floor, top = np.percentile(decibels, [5, 95])
-    return decibels > max(top - 28, floor + 0.35 * (top - floor))
+    return decibels > max(top - depth, floor + share * (top - floor))
 
 
 class Speaker:
@@ -117,7 +117,11 @@ def conversation(corpora, seed, *, count=None, seconds=None, pace=None, scene=No
     samples = _coloured(voices.sum(axis=0) + _surroundings(corpora, scene, length, rng), rng, 3)
     samples = _telephone(samples, rng) if scene == "phone" else samples
     scale = 0.5 / np.abs(samples).max()
-    turns = [(at / RATE, (at + len(said)) / RATE, cast[who][1]) for who, at, said in script]
+    turns = [
+        ((at + first) / RATE, (at + end) / RATE, cast[who][1])
+        for who, at, said in script
+        for first, end in (_phrases(said) if seed % 2 else [(0, len(said))])
+    ]
     name = f"{seed}-{pool}-{pace}-{scene}"
     return Conversation(name, scale * voices, (scale * samples).astype(np.float32), sorted(turns))
 
@@ -164,6 +168,13 @@ def _script(speakers, seconds, pace, rng):
             add(other, at, rng.uniform(0.3, 1.5), -rng.uniform(0, 12))
         now, last = free.max(), who
     return script
+
+
+def _phrases(said):
+    """A turn's samples, parted at pauses of 0.3 s, as NIST labels them. Others label whole turns."""
+    loud = np.flatnonzero(_loud(said[: len(said) // HOP * HOP].reshape(-1, HOP), 35, 0.15))
+    breaks = np.flatnonzero(np.diff(loud) > 30)
+    return zip(np.r_[0, loud[breaks + 1] * HOP], np.r_[loud[breaks] * HOP, len(said)], strict=True)
 
 
 def _filtered(samples, decibels):

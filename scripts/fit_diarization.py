@@ -24,6 +24,7 @@ from kowairo.corpus import read_source
 from kowairo.diarization.clustering import Linkage
 from kowairo.diarization.models import Models
 from kowairo.diarization.offline import Diarizer
+from kowairo.diarization.online import OnlineDiarizer
 from kowairo.diarization.recordings import analysed
 from kowairo.diarization.representation import typical_power
 from kowairo.diarization.statistics import Clusters, one_hot
@@ -45,6 +46,18 @@ CLUSTERING = {
     "pause": (0.5, 1),
     "border_discount": (0.15, 0.6),
 }
+SEGMENTATION = {
+    "window_step": (2.5, 10),
+    "onset": (0.5, 0.9),
+    "offset": (0.3, 0.7),
+    "overlap": (0.4, 0.6),
+    "change": (0.1, 0.4),
+    "longest_segment": (2.5, 6),
+    "unlike": (0.6, 1),
+    "channel_cepstra": (1, 8),
+}
+ONLINE = {"resumption": (-1.5, 1.5), "newcomer_seconds": (1, 2), "reunion": (1, 6)}
+LIVE_SECONDS = 100  # of the conversations that are also heard live
 
 
 def remembered(store, work, clips):
@@ -74,15 +87,32 @@ class Remembering:
         return remembered(store, lambda new: self.network.embed(new, rate), clips)
 
 
+def stored(corpora, folder, seed):
+    files = list(Path(folder).glob(f"{seed}-*.wav"))
+    return read(files[0] if files else write(conversation(corpora, seed), folder))
+
+
+def show(title, results):
+    """Of pairs of the right turns and those found."""
+    errors = [diarization_errors(truth, found, collar=0.25) for truth, found in results]
+    total, surpluses = sum(errors, Errors()), np.array([e.found - e.speakers for e in errors])
+    shares = np.divide([total.error, total.missed, total.false, total.confused], total.speech)
+    print(
+        f"{title:28}",
+        "error {:.2%} (missed {:.2%}, false {:.2%}, confused {:.2%})".format(*shares),
+        f"count right {np.mean(surpluses == 0):.0%}, too low {np.mean(surpluses < 0):.0%},",
+        f"of {len(errors)}",
+        flush=True,
+    )
+
+
 class Trials:
     """Conversations, with their blocks made once."""
 
     def __init__(self, corpora, folder, seeds, models):
         self.truths, self.speech = [], []
         for seed in seeds:
-            if not (files := list(Path(folder).glob(f"{seed}-*.wav"))):
-                files = [write(conversation(corpora, seed), folder)]
-            samples, turns = read(files[0])
+            samples, turns = stored(corpora, folder, seed)
             source = read_source(samples, sample_rate=RATE)
             self.speech.append([speech for _, speech in analysed(source, models)])
             self.truths.append(turns)
@@ -96,20 +126,7 @@ class Trials:
             diarizer.close()
 
     def show(self, title, models):
-        errors, surpluses = Errors(), []
-        for truth, found, _ in self.run(models):
-            errors += (own := diarization_errors(truth, found, collar=0.25))
-            surpluses.append(own.found - own.speakers)
-        shares = (errors.error, errors.missed, errors.false, errors.confused)
-        print(
-            f"{title:36}",
-            "error {:.2%} (missed {:.2%}, false {:.2%}, confused {:.2%})".format(
-                *np.divide(shares, errors.speech)
-            ),
-            f"count right {np.mean(np.equal(surpluses, 0)):.0%},",
-            f"too low {np.mean(np.less(surpluses, 0)):.0%}",
-            flush=True,
-        )
+        show(title, ((truth, found) for truth, found, _ in self.run(models)))
 
 
 class Watched(Diarizer):
@@ -169,6 +186,22 @@ def fit(kind, sets, linkage, rounds=3):
     return linkage
 
 
+def show_live(title, corpora, folder, seeds, models):
+    def found(samples):
+        diarizer = OnlineDiarizer(models)
+        return [turn for turn, _ in diarizer.feed(samples / np.float32(32768)) + diarizer.finish()]
+
+    made = (stored(corpora, folder, seed) for seed in seeds)
+    show(title, ((turns, found(x)) for x, turns in made if len(x) < LIVE_SECONDS * RATE))
+
+
+def varied(models, choices):
+    for name, values in choices.items():
+        for value in values:
+            settings = replace(models.settings, **{name: value})
+            yield f"{name} = {value}", replace(models, settings=settings)
+
+
 def main(corpora, folder, *steps):
     Path(folder).mkdir(parents=True, exist_ok=True)
     both = Models(*(Remembering(kind.find(), folder) for kind in (Segmenter, Encoder)))
@@ -185,10 +218,13 @@ def main(corpora, folder, *steps):
         both, segmented, bare = (replace(m, settings=settings) for m in (both, segmented, bare))
     if "settings" in steps:
         trials.show("As they are", both)
-        for name, values in CLUSTERING.items():
-            for value in values:
-                settings = replace(both.settings, **{name: value})
-                trials.show(f"{name} = {value}", replace(both, settings=settings))
+        for title, models in varied(both, CLUSTERING):
+            trials.show(title, models)
+        for title, models in varied(both, SEGMENTATION):
+            Trials(corpora, folder, FITTING, models).show(title, models)
+        show_live("Live", corpora, folder, FITTING[:40], both)
+        for title, models in varied(both, ONLINE):
+            show_live(title, corpora, folder, FITTING[:40], models)
     if "report" in steps:
         (trials := Trials(corpora, folder, REPORTING, both)).show("Both networks", both)
         trials.show("The segmenter", segmented)

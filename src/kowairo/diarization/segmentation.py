@@ -72,7 +72,9 @@ class Segmentation:
             frames = np.arange(max(start, 0), min(start + len(posteriors), len(beliefs)))
             beliefs[frames] += _TAPER[frames - start, None] * (posteriors[frames - start] @ _COUNTS)
         _, one, two = beliefs.T / (beliefs.sum(axis=1) + 1e-9)
-        counts = _gated((one + two > settings.speech) * (1 + (two > settings.overlap)), lane)
+        runs = (one + two <= settings.offset).cumsum()
+        spoken = (one + two > settings.offset) & np.isin(runs, runs[one + two > settings.onset])
+        counts = _gated(spoken * (1 + (two > settings.overlap)), lane)
         return cls(counts, _changes(counts, windows, settings.change), windows)
 
     @classmethod

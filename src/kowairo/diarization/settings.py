@@ -20,8 +20,9 @@ class Settings:
     # Segmentation
     window_step: float = 5  # of the segmenter, which takes half of the time
     short_windows: int = 12  # a short recording can afford so many, closer together
-    speech: float = 0.3  # the belief from which somebody speaks
-    overlap: float = 0.4  # and from which two do
+    onset: float = 0.7  # the belief that somebody speaks, which speech must reach
+    offset: float = 0.5  # and under which it ends
+    overlap: float = 0.5  # the belief from which two speak
     change: float = 0.2  # the segmenter's belief in a change of speaker, from which we cut
     longest_segment: float = 4
     unlike: float = 0.8  # the likeness of a pause's two sides, under which we cut
@@ -46,7 +47,7 @@ class Settings:
     border_discount: float = 0.3  # of that cost, at a pause or the start of a segment
     # Turns
     pause: float = 0.75  # a longer one ends a turn
-    vad_pause: float = 1.3  # the VAD finds more and longer ones
+    vad_pause: float = 0.9  # the VAD finds more and longer ones
     # Online
     resumption: float = 0  # the odds from which speech goes to a speaker so far
     newcomer_seconds: float = 1.4

@@ -162,11 +162,12 @@ class SpeakerLibrary:
         if rttm is not None:
             utterances = with_rttm(utterances, Path(rttm), (s.name for s in self.speakers()))
         utterances = labelled(utterances, speaker)
+        encoder = self.encoder  # a failed download leaves no file
         if not self._store.exists():
             self._store.create(self.recipe.settings, self.recipe.arrays)
-        if self._given:
+        if encoder and (self._given or self._found):
             self.record_encoder()
-        return enrolment.enroll(self._store, self.recipe, self.encoder, utterances, progress)
+        return enrolment.enroll(self._store, self.recipe, encoder, utterances, progress)
 
     def identify(
         self,
