@@ -14,8 +14,6 @@ from kowairo import Encoder, SpeakerLibrary, evaluate
 from kowairo.corpus import Utterance, read_source
 from kowairo.errors import UsageError
 from kowairo.library.speaker_library import identifier_of
-from kowairo.voices.scoring.evidence import Evidence
-from kowairo.voices.scoring.fusion import weight
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +139,7 @@ def test_the_encoder_is_spared_where_the_mixtures_are_sure(team, monkeypatch):
 def test_level_and_silence_do_not_change_the_evidence(team):
     samples = samples_of(CLIPS / "ada-1.ogg")
     with SpeakerLibrary(team) as library:
-        scorer = identifier_of(library).scorer
+        scorer = identifier_of(library)
         usual, other = (
             scorer.evidence(scorer.tally([clip], 16000)).cosines
             for clip in (samples, np.pad(samples / 30, 80_000))
@@ -193,7 +191,7 @@ def test_a_library_without_an_encoder_refuses_one(made, tmp_path):
     kowairo("enroll", tmp_path / "plain", VOICES / "ada", "--speaker", "ada")
     run = kowairo("enroll", tmp_path / "plain", VOICES, "--encoder", made / "a.onnx")
     assert run.status == 1
-    assert "made without an encoder" in run.err
+    assert "speakers encoder" in run.err
 
 
 def test_a_failed_first_enrolment_does_not_rule_out_an_encoder(made, tmp_path):
@@ -237,14 +235,6 @@ def test_evaluate_shows_each_part(team, tmp_path):
 def test_track_takes_an_encoder_without_a_library(made):
     lines = kowairo("track", TALK, "--encoder", made / "a.onnx", "--format", "jsonl").lines
     assert [line["speaker"][-1] for line in lines] == list("1213231")
-
-
-def test_the_mixtures_count_for_less_on_a_long_clip_or_another_channel():
-    def weighed(ratio, seconds):
-        llrs, ones = np.array([ratio, -3.0]), np.ones(2)
-        return weight(Evidence(llrs, llrs, 4 * ones, 30 * ones, seconds, ones)).item()
-
-    assert weighed(4, 0.5) > weighed(4, 3) > weighed(0, 3)
 
 
 def test_nothing_heavy_loads_without_networks():

@@ -12,7 +12,7 @@ from support.sounds import write
 
 from kowairo import PaperRecipe, SpeakerLibrary
 from kowairo.errors import AudioError, LibraryError, UsageError
-from kowairo.library import scorer, staging
+from kowairo.library import identifier, staging
 from kowairo.voices.gmm import scorer as gmm_scorer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*more speech:UserWarning")
@@ -78,7 +78,7 @@ def test_growing_without_the_old_audio_equals_enrolling_at_once(library, path, t
 
 def test_a_library_too_large_to_keep_gives_the_same_scores(library, monkeypatch):
     expected = scores(library)
-    monkeypatch.setattr(scorer, "_BATCH", 3)
+    monkeypatch.setattr(identifier, "_BATCH", 3)
     for name, value in ("_BANK_SIZE", 2), ("_KEPT_BANKS", 1):
         monkeypatch.setattr(gmm_scorer, name, value)
     with SpeakerLibrary() as other:
@@ -199,7 +199,7 @@ def test_an_interrupted_enrolment_changes_nothing_and_resumes(team, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         team.enroll_all(VOICES, progress=interrupt)
     assert names(team) == ["ada"]
-    monkeypatch.setattr(staging, "_examine", lambda *_: pytest.fail("a clip was decoded again"))
+    monkeypatch.setattr(staging, "examined", lambda *_: pytest.fail("a clip was decoded again"))
     team.enroll_all(VOICES)
     assert [(s.name, s.clips) for s in team.speakers()] == [("ada", 4), ("ben", 4), ("chiyo", 4)]
 
@@ -261,11 +261,6 @@ def test_advice_on_clipping_and_on_little_speech(team, tmp_path):
     assert "loud.wav: " in notes
     assert "are clipped" in notes
     assert "more speech" in notes
-
-
-def test_advice_on_a_clip_of_somebody_else(team):
-    (note,) = team.enroll_all([VOICES / "ben", CLIPS / "ada-1.ogg"], speaker="ben").notes
-    assert "ada-1.ogg sounds more like ada than like the rest of ben" in note
 
 
 def test_advice_on_two_names_for_one_voice(team):

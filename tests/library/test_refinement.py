@@ -13,8 +13,8 @@ HARD = MCE(crop=3, held_out=0.5)  # crops so short that even these voices are co
 
 
 def evidence(library):
-    weighed = identifier_of(library).scorer.weigh(read_source(CLIPS), silent)
-    return np.array([(found.llrs, found.refined) for _, found in weighed]).swapaxes(0, 1)
+    weighed = identifier_of(library).weigh(read_source(CLIPS), silent)
+    return np.array([(found.llrs, found.ranking) for _, found in weighed]).swapaxes(0, 1)
 
 
 @pytest.fixture(params=["default", PaperRecipe("diag", 1)], ids=["default", "paper"])
@@ -31,10 +31,12 @@ def test_refining_changes_the_order_alone_and_any_change_drops_it(team):
     assert outcome.errors_after <= outcome.errors_before
     llrs, refined = evidence(team)
     assert np.allclose(llrs, before[0], atol=1e-4)
-    assert not np.allclose(refined, llrs, atol=0.01)
+    assert not np.allclose(refined, before[1], atol=1e-4)
     assert refined.argmax(axis=1)[:6].tolist() == [0, 0, 1, 1, 2, 2]
     team.remove("chiyo")
-    assert np.allclose(evidence(team), before[..., :2], atol=1e-4)
+    llrs, ranking = evidence(team)
+    assert np.allclose(llrs, before[0, :, :2], atol=1e-4)
+    assert np.ptp(ranking / before[1, :, :2]) < 1e-2
 
 
 def test_an_interrupted_refinement_leaves_the_file_as_it_was(team, tmp_path):

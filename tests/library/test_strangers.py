@@ -1,72 +1,76 @@
+"""The share of strangers who are named, with the built-in calibration and with a library's own."""
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support.commands import kowairo
+from support.encoders import write_encoder
 from support.examples import CLIPS, VOICES
 
 from kowairo import SpeakerLibrary
 from kowairo.corpus import read_source
 from kowairo.library.speaker_library import identifier_of
 from kowairo.runtime.progress import silent
-from kowairo.voices.scoring.calibration import Calibration
-from kowairo.voices.scoring.evidence import Evidence
-
-RULE = Calibration.of("default")
-
-
-def clip(llrs):
-    llrs = np.asarray(llrs, float)
-    return Evidence(llrs, llrs, np.full(len(llrs), 5.0), np.full(len(llrs), 30.0), 3.0)
-
-
-@given(st.sampled_from([1, 2, 10, 5000]), st.integers(0, 99))
-def test_a_better_fit_scores_higher_in_a_library_of_any_size(size, seed):
-    others = np.random.default_rng(seed).normal(-1, 0.7, size - 1)
-    for measure in RULE.scores, RULE.claims:
-        scores = [measure(clip([own, *others]))[0] for own in (-1, 2, 3, 7)]
-        assert 0 <= scores[0] < 0.95 < scores[-1] <= 1
-        assert scores == sorted(scores)
-
-
-def test_calibrating_on_strangers_admits_the_share_asked_for(rng):
-    def strangers(count):  # far more alike than the built-in rule expects
-        return [clip(4 + rng.normal(0, 2, 8)) for _ in range(count)]
-
-    own = Calibration(RULE.weights, **RULE.limits_for(strangers(1000))[1])
-    best = [(own.scores(c)[c.best], RULE.scores(c)[c.best]) for c in strangers(2000)]
-    calibrated, built_in = np.transpose(best)
-    assert np.mean(built_in > 0.95) > 0.1
-    for share in 0.01, 0.05, 0.2:
-        assert np.mean(calibrated > 1 - share) == pytest.approx(share, rel=0.2, abs=0.007)
 
 
 def test_the_command_calibrates_and_resets(tmp_path):
-    library, clips = (
-        tmp_path / "team.kowairo",
-        [CLIPS / "stranger-1.ogg", VOICES / "ben", VOICES / "chiyo"],
-    )
-    kowairo("enroll", library, VOICES / "ada", "--speaker", "ada")
-    before = kowairo("identify", library, CLIPS, "--format", "jsonl").lines
-    assert "needs 20 clips" in kowairo("speakers", "calibrate", library, *clips).err
-    assert "27 clips" in kowairo("speakers", "calibrate", library, *clips * 3).err
-    assert kowairo("identify", library, CLIPS, "--format", "jsonl").lines != before
-    kowairo("speakers", "calibrate", library, "--reset")
-    assert kowairo("identify", library, CLIPS, "--format", "jsonl").lines == before
-
-
-@pytest.mark.parametrize(("name", "most"), [("crowd", 0.05), ("chapters", 0.13)])
-def test_real_speakers_are_named_and_real_strangers_are_not(corpora, name, most, rng):
-    with SpeakerLibrary() as library:
-        library.enroll_all(corpora / name / "enroll")
-        identifier = identifier_of(library)
-        weighed = list(identifier.scorer.weigh(read_source(corpora / name / "test"), silent))
-    clips = [(identifier.names.index(u.speaker), evidence) for u, evidence in weighed]
-    assert np.mean([evidence.best != own for own, evidence in clips]) < most
-    n = len(identifier.names)
-    for size in 1, 10, n // 2:
-        strangers = [
-            e.among(rng.choice(np.delete(np.arange(n), own), size, replace=False))
-            for own, e in clips
+    def scores():
+        return [
+            line["score"] for line in kowairo("identify", library, CLIPS, "--format", "jsonl").lines
         ]
-        assert np.mean([identifier.verdict(e)[0] is not None for e in strangers]) <= 0.05
+
+    library, others = tmp_path / "team.kowairo", [VOICES / "ben", VOICES / "chiyo"]
+    kowairo("enroll", library, VOICES / "ada", "--speaker", "ada")
+    before = scores()
+    assert "needs 20 clips" in kowairo("speakers", "calibrate", library, *others).err
+    assert "64 clips" in kowairo("speakers", "calibrate", library, *others * 8).err
+    assert min(scores()[:2]) > 0.95
+    assert scores() != before
+    kowairo("speakers", "calibrate", library, "--reset")
+    assert scores() == before
+
+
+def rates(library, test, size, rng):
+    """Closed-set error, and in random libraries the speakers missed and the strangers named."""
+    identifier = identifier_of(library)
+    rule, n, wrong, missed, named = identifier.rule, len(identifier.names), [], [], []
+    for utterance, evidence in identifier.weigh(test, silent):
+        own = identifier.names.index(utterance.speaker)
+        wrong.append(rule.scores(evidence).best != own)
+        for _ in range(4):
+            voices = np.r_[own, rng.permutation(np.delete(np.arange(n), own))]
+            known, unknown = (rule.scores(evidence.among(voices[i : i + size])) for i in (0, 1))
+            missed.append(known.best != 0 or known.names[0] < rule.threshold)
+            named.append(unknown.names[unknown.best] >= rule.threshold)
+    return np.mean(wrong), np.mean(missed), np.mean(named)
+
+
+@pytest.mark.parametrize(
+    ("enrol", "test", "error", "misses"),
+    [
+        ("crowd", "crowd", 0.05, 0.2),
+        ("chapters", "chapters", 0.13, 0.35),
+        ("chapters", "distant", 0.3, 0.85),
+    ],
+)
+def test_mixtures_name_real_speakers_and_not_real_strangers(
+    corpora, enrol, test, error, misses, rng
+):
+    with SpeakerLibrary() as library:
+        library.enroll_all(corpora / enrol / "enroll", force=True)
+        found = rates(library, read_source(corpora / test / "test")[::2], 4, rng)
+    assert np.less(found, (error, misses, 0.05)).all(), found
+
+
+def test_with_the_encoder_a_household_is_named_across_a_room(corpora, encoder, rng):
+    with SpeakerLibrary(encoder=encoder) as library:
+        library.enroll_all(corpora / "chapters/enroll", force=True)
+        found = rates(library, read_source(corpora / "distant/test")[::2], 4, rng)
+    assert np.less(found, (0.06, 0.15, 0.05)).all(), found
+
+
+@pytest.mark.parametrize("size", [1, 4, 12])
+def test_an_encoder_that_we_have_not_calibrated_is_safe(corpora, tmp_path, size):
+    people = read_source(corpora / "crowd/enroll")[:300]
+    with SpeakerLibrary(encoder=write_encoder(tmp_path / "untrained.onnx")) as library:
+        library.enroll_all(people[: 5 * size])
+        assert np.mean([bool(found.speaker) for found in library.identify_all(people[60:])]) <= 0.05

@@ -28,11 +28,12 @@ def identify(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     audio_track: o.Track = None,
+    rate: o.Rate = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
 ) -> None:
     """Name the speaker of each clip, or say that the voice is unknown."""
-    utterances = o.read(sources, channel, audio_track, run_commands)
+    utterances = o.read(sources, channel, audio_track, run_commands, rate)
     layout = IDENTIFICATION if top or form != Format.table else IDENTIFICATION.without("candidates")
     chosen = o.chosen_encoder(encoder, conventions)
     with o.library_to_read(library, run_commands, chosen) as opened, progress_bar() as progress:
@@ -53,6 +54,7 @@ def verify(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     audio_track: o.Track = None,
+    rate: o.Rate = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -60,7 +62,7 @@ def verify(
 
     A recording of that speaker, or a cloned voice, will pass.
     """
-    utterances, accepted = o.read(sources, channel, audio_track, run_commands), []
+    utterances, accepted = o.read(sources, channel, audio_track, run_commands, rate), []
 
     def noted(result: "Verification") -> "Verification":
         accepted.append(result.accepted)

@@ -39,6 +39,14 @@ Track = Annotated[
     int | None,
     Option("--track", min=1, help="Use only this audio track, from 1.", rich_help_panel=_INPUT),
 ]
+Rate = Annotated[
+    int | None,
+    Option(
+        metavar="HZ",
+        help="Standard input is raw samples: mono, 16-bit, little-endian.",
+        rich_help_panel=_INPUT,
+    ),
+]
 RunCommands = Annotated[
     bool,
     Option("--run-commands", help="Run the shell commands in a wav.scp.", rich_help_panel=_INPUT),
@@ -151,11 +159,19 @@ def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | str 
 
 
 def read(
-    sources: list[Path], channel: int | None, audio_track: int | None, run_commands: bool
+    sources: list[Path],
+    channel: int | None,
+    audio_track: int | None,
+    run_commands: bool,
+    rate: int | None = None,
 ) -> "list[Utterance]":
     from kowairo.corpus import read_source
 
-    return read_source(sources, channel=channel, track=audio_track, run_commands=run_commands)
+    if rate is not None and list(map(str, sources)) != ["-"]:
+        raise UsageError("--rate is for raw samples on standard input, which is the source -.")
+    return read_source(
+        sources, sample_rate=rate, channel=channel, track=audio_track, run_commands=run_commands
+    )
 
 
 def chosen_recipe(

@@ -5,13 +5,18 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+import kowairo
 from kowairo.cli import options as o
 from kowairo.cli.terminal import counted, progress_bar, say
 from kowairo.errors import UsageError
 from kowairo.records.formats import Format, write
-from kowairo.records.layouts import SPEAKER, failures
+from kowairo.records.layouts import CLIP, SPEAKER, failures
 
 app = Typer(help="List or change a library's speakers, or its settings.", no_args_is_help=True)
+
+Clips = Annotated[
+    list[str], Argument(metavar="CLIP...", help="An id from `speakers clips`, or the file's path.")
+]
 
 
 def enroll(
@@ -24,11 +29,16 @@ def enroll(
     rttm: Annotated[
         Path | None, Option(metavar="FILE", help="An RTTM file that says who speaks when in them.")
     ] = None,
+    force: Annotated[
+        bool,
+        Option("--force", help="Take each name's audio to be of one person, however it sounds."),
+    ] = False,
     form: o.FormatOption = Format.table,
     encoder: o.EncoderOption = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     audio_track: o.Track = None,
+    rate: o.Rate = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
     recipe: o.RecipeOption = None,
@@ -39,13 +49,16 @@ def enroll(
     bayesian: o.Bayesian = False,
 ) -> None:
     """Learn voices from recordings, into a new library or an existing one."""
-    from kowairo import SpeakerLibrary
-
     chosen = o.chosen_recipe(recipe, structure, components, factors, bayesian, background)
     network = o.chosen_encoder(encoder, conventions)
-    with SpeakerLibrary(library, chosen, encoder=network) as opened, progress_bar() as progress:
-        utterances = o.read(sources, channel, audio_track, run_commands)
-        report = opened.enroll_all(utterances, speaker=speaker, rttm=rttm, progress=progress)
+    with (
+        kowairo.SpeakerLibrary(library, chosen, encoder=network) as opened,
+        progress_bar() as progress,
+    ):
+        utterances = o.read(sources, channel, audio_track, run_commands, rate)
+        report = opened.enroll_all(
+            utterances, speaker=speaker, rttm=rttm, force=force, progress=progress
+        )
     records = [*map(SPEAKER.record, report.speakers), *failures(report.failures, form)]
     write(records, form, SPEAKER.columns.split())
     raise Exit(o.tell(report))
@@ -98,11 +111,9 @@ def remove(
     ] = False,
 ) -> None:
     """Erase speakers. Nothing of them is left in the file."""
-    from kowairo import SpeakerLibrary
-
     if not (names or unfinished):
         raise UsageError("Name the speakers to remove.")
-    with SpeakerLibrary(library) as opened:
+    with kowairo.SpeakerLibrary(library) as opened:
         opened.remove(*names or (), unfinished=unfinished)
     say(
         f"Removed {counted(len(set(names)), 'speaker')}."
@@ -118,19 +129,54 @@ def rename(
     new: Annotated[str, Argument(metavar="NEW")],
 ) -> None:
     """Give a speaker another name."""
-    from kowairo import SpeakerLibrary
-
-    with SpeakerLibrary(library) as opened:
+    with kowairo.SpeakerLibrary(library) as opened:
         opened.rename(old, new)
     say(f"Renamed {old} to {new}.")
 
 
 @app.command()
+def clips(
+    library: o.Library,
+    name: Annotated[str | None, Argument(metavar="[NAME]")] = None,
+    form: o.FormatOption = Format.table,
+) -> None:
+    """List the enrolled clips, with their ids."""
+    with kowairo.SpeakerLibrary(library) as opened:
+        CLIP.write(opened.clips(name), form)
+
+
+@app.command()
+def move(library: o.Library, clips: Clips, name: Annotated[str, Argument(metavar="NAME")]) -> None:
+    """Give clips to another speaker, or to a new one."""
+    with kowairo.SpeakerLibrary(library) as opened:
+        opened.move(clips, name)
+    say(f"Moved {counted(len(set(clips)), 'clip')} to {name}.")
+
+
+@app.command()
+def drop(library: o.Library, clips: Clips) -> None:
+    """Erase clips. Nothing of them is left in the file."""
+    with kowairo.SpeakerLibrary(library) as opened:
+        opened.drop(clips)
+    say(f"Dropped {counted(len(set(clips)), 'clip')}.")
+
+
+@app.command()
+def merge(
+    library: o.Library,
+    source: Annotated[str, Argument(metavar="FROM")],
+    target: Annotated[str, Argument(metavar="INTO")],
+) -> None:
+    """Join two names of one person."""
+    with kowairo.SpeakerLibrary(library) as opened:
+        opened.merge(source, target)
+    say(f"Merged {source} into {target}.")
+
+
+@app.command()
 def refine(library: o.Library, form: o.FormatOption = Format.table) -> None:
     """Train the speakers against each other (MCE), if held-out clips show that it helps."""
-    from kowairo import SpeakerLibrary
-
-    with SpeakerLibrary(library) as opened, progress_bar() as progress:
+    with kowairo.SpeakerLibrary(library) as opened, progress_bar() as progress:
         outcome = opened.refine(progress=progress)
     before, after = outcome.rates
     record = {"clips": outcome.clips, "error_before": before, "error_after": after}
@@ -141,14 +187,27 @@ def refine(library: o.Library, form: o.FormatOption = Format.table) -> None:
 
 @app.command("encoder")
 def encoder_(
-    library: o.Library, file: Annotated[str, Argument(metavar="FILE.onnx", help="Its new place.")]
+    library: o.Library,
+    file: Annotated[
+        str | None,
+        Argument(metavar="[FILE.onnx]", help="Or hf://…, or none.", show_default="CAM++"),
+    ] = None,
+    sources: Annotated[
+        list[Path] | None, Argument(metavar="[SOURCE]...", help="Recordings that have moved.")
+    ] = None,
+    conventions: o.Conventions = None,
+    channel: o.Channel = None,
+    audio_track: o.Track = None,
+    run_commands: o.RunCommands = False,
 ) -> None:
-    """Tell a library where its encoder has moved to."""
-    from kowairo import SpeakerLibrary
-
-    with SpeakerLibrary(library, encoder=file) as opened:
-        opened.record_encoder()
-    say(f"{library} now uses {file}.")
+    """Add or change a library's encoder, or tell it where its own has moved to."""
+    moved = o.read(sources or [], channel, audio_track, run_commands)
+    with kowairo.SpeakerLibrary(library) as opened, progress_bar() as progress:
+        chosen = o.chosen_encoder(file, conventions) if conventions else file
+        unheard = opened.set_encoder(chosen, moved, progress=progress)
+        say(f"{library} now uses {opened.encoder.path if opened.encoder else 'no encoder'}.")
+    if unheard:
+        say(f"These go on by their mixtures, since their recordings are gone: {', '.join(unheard)}")
 
 
 @app.command()
@@ -164,11 +223,9 @@ def calibrate(
     run_commands: o.RunCommands = False,
 ) -> None:
     """Fit the scores, and so the limit for unknown, to your own recordings of strangers."""
-    from kowairo import SpeakerLibrary
-
     if bool(sources) == reset:
         raise UsageError("Give either recordings of strangers, or --reset.")
-    with SpeakerLibrary(library) as opened, progress_bar() as progress:
+    with kowairo.SpeakerLibrary(library) as opened, progress_bar() as progress:
         strangers = o.read(sources, channel, audio_track, run_commands) if sources else None
         count = opened.calibrate(strangers, progress=progress)
     say(

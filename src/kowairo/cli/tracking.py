@@ -67,6 +67,7 @@ def track(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     audio_track: o.Track = None,
+    rate: o.Rate = None,
     run_commands: o.RunCommands = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -77,7 +78,7 @@ def track(
     from kowairo.library import tracking
     from kowairo.runtime.outputs import check_output, growing
 
-    utterances = o.read(sources, channel, audio_track, run_commands)
+    utterances = o.read(sources, channel, audio_track, run_commands, rate)
     if subtitles and (len(utterances) > 1 or form != TurnFormat.table):
         raise UsageError("--subtitles is for one recording, and takes the place of --format.")
     if rttm and plot and rttm.resolve() == plot.resolve():

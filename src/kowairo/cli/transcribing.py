@@ -66,6 +66,7 @@ def transcribe(
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     audio_track: o.Track = None,
+    rate: o.Rate = None,
     run_commands: o.RunCommands = False,
 ) -> None:
     """Turn speech into text with PocketSphinx. The source - is standard input."""
@@ -73,7 +74,7 @@ def transcribe(
     from kowairo.corpus import is_collection
     from kowairo.corpus.subtitles import subtitles
 
-    utterances, failed = o.read(sources, channel, audio_track, run_commands), list[str]()
+    utterances, failed = o.read(sources, channel, audio_track, run_commands, rate), list[str]()
     if form in ("srt", "vtt") and len({utterance.recording for utterance in utterances}) > 1:
         raise UsageError("Subtitles are for one recording at a time.")
     if remember and library and is_collection(library):

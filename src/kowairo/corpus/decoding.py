@@ -1,5 +1,6 @@
 """Recordings to samples, a chunk at a time."""
 
+import io
 import os
 import re
 import subprocess
@@ -13,9 +14,10 @@ from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 import av
+import numpy as np
 
 from kowairo.corpus.tracks import Timeline, check_rate, chosen_streams, scaled
-from kowairo.corpus.utterance import Command, Live, Recording, Samples
+from kowairo.corpus.utterance import Command, Encoded, Live, Recording, Samples
 from kowairo.errors import AudioError
 from kowairo.runtime.arrays import Array
 
@@ -55,10 +57,12 @@ def decode(recording: Recording, track: int | None = None) -> Generator[Chunk, N
                 raise AudioError(f"there is no track {track}: the recording has 1")
             yield from _slices(recording)
         elif isinstance(recording, Live):
-            yield from _arriving(track)
+            yield from _arriving(track, recording.rate)
         else:
             with _opened(recording) as file:
-                yield from _decoded(file, track, _CHUNK_SECONDS, _PATIENCE)
+                yield from _decoded(
+                    file, track, _CHUNK_SECONDS, _PATIENCE, getattr(recording, "rate", None)
+                )
     except OSError as error:
         if re.search(r"\.ark:\d+$", str(recording)):
             raise AudioError(
@@ -76,6 +80,13 @@ def first_chunk(recording: Recording, track: int | None) -> Chunk | None:
     return None
 
 
+def buffered(recording: Recording) -> Recording:
+    """The same, in a form that can be decoded twice."""
+    if isinstance(recording, Live) and sys.stdin and not sys.stdin.isatty():
+        return Encoded(sys.stdin.buffer.read(), str(recording), recording.rate)
+    return recording
+
+
 def chunk_of(values: Array, rate: int, duration: float | None) -> Chunk:
     check_rate(rate)
     # Arrays of 64 bits come from Python's own integers, and hold 16.
@@ -91,7 +102,10 @@ def _slices(audio: Samples) -> Iterator[Chunk]:
 
 
 @contextmanager
-def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
+def _opened(recording: "os.PathLike[str] | Encoded | Command") -> Iterator[IO[bytes]]:
+    if isinstance(recording, Encoded):
+        yield io.BufferedReader(io.BytesIO(recording.data))
+        return
     if not isinstance(recording, Command):
         with open(recording, "rb") as file:  # noqa: PTH123
             yield file
@@ -112,7 +126,7 @@ def _opened(recording: "os.PathLike[str] | Command") -> Iterator[IO[bytes]]:
         yield output
 
 
-def _arriving(track: int | None) -> Iterator[Chunk]:
+def _arriving(track: int | None, rate: int | None) -> Iterator[Chunk]:
     """Standard input, decoded on a thread of its own.
 
     So a microphone's pipe does not overflow while a phrase is worked on, and Ctrl-C is heard
@@ -127,7 +141,7 @@ def _arriving(track: int | None) -> Iterator[Chunk]:
             # A reader of its own, since Python locks `sys.stdin` as it exits
             with open(sys.stdin.fileno(), "rb", closefd=False) as file:
                 pipe = SimpleNamespace(read=file.read1, peek=file.peek, seekable=lambda: False)
-                for chunk in _decoded(pipe, track, _LIVE_SECONDS, _LIVE_PATIENCE):
+                for chunk in _decoded(pipe, track, _LIVE_SECONDS, _LIVE_PATIENCE, rate):
                     queue.put(chunk)
         except Exception as error:
             queue.put(error)
@@ -140,10 +154,15 @@ def _arriving(track: int | None) -> Iterator[Chunk]:
         yield item
 
 
-def _decoded(file: Any, track: int | None, step: float, patience: float) -> Iterator[Chunk]:
+def _decoded(
+    file: Any, track: int | None, step: float, patience: float, raw_rate: int | None
+) -> Iterator[Chunk]:
     head = file.peek(1024)[:1024]
     if not head:
         raise AudioError("the file is empty")
+    if raw_rate is not None and not head.startswith(_SELF_DESCRIBING):
+        yield from _raw(file, raw_rate, step)
+        return
     quick = head.startswith(_SELF_DESCRIBING) and head[8:11] != b"AVI"
     options = _OPTIONS | ({"probesize": "32"} if quick else {})
     try:
@@ -167,6 +186,14 @@ def _decoded(file: Any, track: int | None, step: float, patience: float) -> Iter
         raise AudioError(_cause(error, head, piped=not file.seekable())) from None
 
 
+def _raw(file: Any, rate: int, step: float) -> Iterator[Chunk]:
+    check_rate(rate)
+    data = b""
+    while more := file.read(2 * int(step * rate)):
+        data = data[len(data) // 2 * 2 :] + more  # a pipe may end a read within a sample
+        yield chunk_of(np.frombuffer(data, "<i2", len(data) // 2)[None], rate, None)
+
+
 def _cause(error: Exception, head: bytes, *, piped: bool) -> str:
     if head.startswith(b"NIST_1A") and b"embedded-shorten" in head:
         return "this SPHERE file is compressed with Shorten. Convert it with sph2pipe -f wav."
@@ -177,7 +204,7 @@ def _cause(error: Exception, head: bytes, *, piped: bool) -> str:
         return f"not audio, or damaged ({said})"
     if head[4:8] == b"ftyp":
         return f"an m4a, mp4 or mov file can seldom be piped. Give its path ({said})"
-    return f"not audio, or damaged. Raw samples need a header, so pipe them as WAV ({said})"
+    return f"not audio, or damaged. For raw samples, give their rate with --rate ({said})"
 
 
 def _played(container: Any, streams: list[Any], timeline: Timeline) -> Iterator[Array]:
@@ -217,7 +244,7 @@ def _lacks_bytes(file: IO[bytes], head: bytes) -> bool:
     if not head.startswith(b"RIFF") or not file.seekable():
         return False
     promised = int.from_bytes(head[4:8], "little")
-    return os.fstat(file.fileno()).st_size + 1024 < promised < 0x7FFF0000
+    return file.seek(0, os.SEEK_END) + 1024 < promised < 0x7FFF0000
 
 
 def _promised_seconds(container: Any, stream: Any) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from kowairo.corpus.stream import Piece, stream
-from kowairo.corpus.utterance import Recording, Samples, Utterance
+from kowairo.corpus.utterance import Encoded, Recording, Samples, Utterance
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import spread
@@ -95,6 +95,8 @@ def _jobs(utterances: Sequence[Utterance]) -> list[Job]:
 def _size(recording: Recording) -> int:
     if isinstance(recording, Samples):
         return recording.values.nbytes
+    if isinstance(recording, Encoded):
+        return len(recording.data)
     is_file = isinstance(recording, Path) and os.path.isfile(recording)  # noqa: PTH113
     return os.path.getsize(recording) if is_file else 0  # type: ignore[arg-type]  # noqa: PTH202
 

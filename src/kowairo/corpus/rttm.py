@@ -190,7 +190,7 @@ def _stretches(labels: list[Label], utterance: Utterance, *, one_of_several: boo
     return [
         label._replace(channel=channel)
         for channel, group in groups.items()
-        for label in _alone(group)
+        for label in alone_in(group)
     ]
 
 
@@ -218,7 +218,8 @@ def _is_confidence(field: str) -> bool:
     return field.upper() in ("<NA>", "NA") or not field.strip("0123456789.,")
 
 
-def _alone(labels: Sequence[Label]) -> list[Label]:
+def alone_in(labels: Sequence[Label]) -> list[Label]:
+    """The stretches in which just one person speaks."""
     changes: dict[float, Counter[str]] = defaultdict(Counter)
     for start, end, speaker, _ in labels:
         changes[start][speaker] += 1

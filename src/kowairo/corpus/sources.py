@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,20 @@ from kowairo.corpus.folder import read_folder
 from kowairo.corpus.kaldi import read_kaldi
 from kowairo.corpus.lists import is_list, read_list
 from kowairo.corpus.table import read_table
-from kowairo.corpus.utterance import Live, Samples, Utterance, as_channels
+from kowairo.corpus.utterance import Encoded, Live, Samples, Utterance, as_channels
 from kowairo.errors import SourceError, UsageError
 from kowairo.runtime.arrays import Array
 
-Source: TypeAlias = str | PathLike[str] | Array | tuple[Array, int] | Utterance | Iterable["Source"]
+Source: TypeAlias = (
+    str
+    | PathLike[str]
+    | bytes
+    | IO[bytes]
+    | Array
+    | tuple[Array, int]
+    | Utterance
+    | Iterable["Source"]
+)
 
 _TABLES = (".csv", ".tsv")
 
@@ -37,10 +46,11 @@ def read_source(
     ----------
     source
         The path of an audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a
-        Sphinx or HTK list; "-" for standard input; an array of samples; a pair of samples and
-        their rate; or a list of any of these.
+        Sphinx or HTK list; "-" for standard input; an audio file's bytes, or the open file; an
+        array of samples; a pair of samples and their rate; or a list of any of these.
     sample_rate
-        In Hz, for arrays that come without one.
+        In Hz, for arrays that come without one. With it, bytes or standard input that are no WAV,
+        Ogg or FLAC are taken for raw samples: one channel, of 16 bits, little-endian.
     channel
         The channel to use, from 1. By default they are mixed. What a list puts on another
         channel is left out.
@@ -56,11 +66,19 @@ def read_source(
         if isinstance(item, Utterance):
             return [item]
         if isinstance(item, str | PathLike):
-            return _read_path(Path(item), run_commands, features)
+            return (
+                [Utterance("-", Live(sample_rate))]
+                if str(item) == "-"
+                else _read_path(Path(item), run_commands, features)
+            )
         if isinstance(item, np.ndarray):
             return [_in_memory(item, sample_rate)]
-        if isinstance(item, bytes) or not isinstance(item, Iterable):
-            raise UsageError(f"Expected a path or an array of samples, not {type(item).__name__}.")
+        if isinstance(item, bytes | bytearray | memoryview) or hasattr(item, "read"):
+            return [_encoded(item, sample_rate)]
+        if not isinstance(item, Iterable):
+            raise UsageError(
+                f"Expected a path, bytes, a file or samples, not {type(item).__name__}."
+            )
         match list(item):
             case [np.ndarray() as samples, int() | float() | np.number() as rate]:
                 return [_in_memory(samples, int(rate))]
@@ -91,9 +109,7 @@ def is_collection(path: Path) -> bool:
 
 
 def _read_path(path: Path, run_commands: bool, features: bool) -> list[Utterance]:
-    if str(path) == "-":
-        utterances = [Utterance("-", Live())]
-    elif path.name == "wav.scp":
+    if path.name == "wav.scp":
         utterances = read_kaldi(path.parent, run_commands=run_commands)
     elif os.path.isfile(path / "wav.scp"):  # noqa: PTH113  (a name too long is no error here)
         utterances = read_kaldi(path, run_commands=run_commands)
@@ -108,6 +124,13 @@ def _read_path(path: Path, run_commands: bool, features: bool) -> list[Utterance
     if not utterances:
         raise SourceError(f"{path}: there are no recordings in it")
     return utterances
+
+
+def _encoded(item: Any, rate: int | None) -> Utterance:
+    if isinstance(data := item.read() if hasattr(item, "read") else item, str):
+        raise UsageError("The file is open as text. Open it with the mode 'rb'.")
+    name = name if isinstance(name := getattr(item, "name", None), str) else "<bytes>"
+    return Utterance(name, Encoded(bytes(data), name, rate))
 
 
 def _in_memory(values: Array, rate: int | None) -> Utterance:

@@ -51,11 +51,25 @@ class Command:
 class Live:
     """Standard input, which is heard once, as it arrives."""
 
+    rate: int | None = None  # of raw samples, if it has no header
+
     def __str__(self) -> str:
         return "-"
 
 
-Recording: TypeAlias = Path | Samples | Command | Live
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """The bytes of an audio file."""
+
+    data: bytes
+    name: str
+    rate: int | None = None  # of raw samples, if it has no header
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Recording: TypeAlias = Path | Samples | Encoded | Command | Live
 
 
 @dataclass(frozen=True, slots=True)

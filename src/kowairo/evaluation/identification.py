@@ -14,9 +14,10 @@ from kowairo.library.identifier import Identifier
 from kowairo.library.names import labelled
 from kowairo.library.speaker_library import SpeakerLibrary, identifier_of
 from kowairo.pretrained.encoder import Encoder
+from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.voices.gmm.protocols import Recipe
-from kowairo.voices.scoring.decision import STRANGERS, Calibrated
+from kowairo.voices.scoring.decision import STRANGERS, Scores
 from kowairo.voices.scoring.evidence import Evidence
 
 _MOST_FALSE_CLAIMS = 100  # a clip
@@ -56,9 +57,9 @@ def evaluate(
                 f"None of the test's speakers, such as {utterances[0].speaker}, is enrolled."
             )
         result = Evaluation(len(places), identifier.rule.threshold, failures)
-        for name in ("mixtures", "encoder") if identifier.scorer.encoder else ():
+        for name in ("mixtures", "encoder") if identifier.encoder else ():
             result.parts[name] = Evaluation(len(places), identifier.rule.threshold, failures)
-        for utterance, evidence in identifier.scorer.weigh(utterances, progress):
+        for utterance, evidence in identifier.weigh(utterances, progress):
             speaker = str(utterance.speaker)
             if isinstance(evidence, str):
                 failures.append((utterance.label, evidence))
@@ -72,20 +73,22 @@ def evaluate(
 def _try(
     result: Evaluation, identifier: Identifier, speaker: str, own: int | None, evidence: Evidence
 ) -> None:
-    def rulings(evidence: Evidence) -> Iterator[tuple[Trials, Calibrated, Calibrated]]:
-        """Where each goes, and the rulings that name and that verify."""
-        yield result, identifier.rule.naming(evidence), identifier.rule.calibrated(evidence)
-        for name, ruling in identifier.rule.parts(evidence).items() if result.parts else ():
-            yield result.parts[name], ruling, ruling
+    rule, systems = identifier.rule, {"fusion": result} | result.parts
+
+    def scored(evidence: Evidence) -> Iterator[tuple[Trials, Scores, Array]]:
+        """Where each goes, the scores that name as `identify` does, and those that verify."""
+        for system, trials in systems.items():
+            scores = rule.scores(evidence, system)
+            spared = system == "fusion" and result.parts and rule.is_sure(evidence)
+            yield trials, rule.scores(evidence, "mixtures") if spared else scores, scores.claims
 
     if own is not None:
-        for each, naming, verifying in rulings(evidence):
-            best = naming.evidence.best
-            answer, claim = identifier.names[best], verifying.claims[own]
-            each.known.append(Known(speaker, answer, naming.scores[best], claim, evidence.seconds))
+        for trials, scores, claims in scored(evidence):
+            answer, score = identifier.names[scores.best], scores.names[scores.best]
+            trials.known.append(Known(speaker, answer, score, claims[own], evidence.seconds[0]))
         evidence = evidence.among(np.arange(result.n_speakers) != own)
     if n := len(evidence.llrs):
         stride = -(-n // _MOST_FALSE_CLAIMS)
-        for each, naming, verifying in rulings(evidence):
-            claims = verifying.claims[len(each.strangers) % stride :: stride].copy()
-            each.strangers.append(Stranger(speaker, naming.scores[naming.evidence.best], claims))
+        for trials, scores, claims in scored(evidence):
+            some = claims[len(trials.strangers) % stride :: stride].copy()
+            trials.strangers.append(Stranger(speaker, scores.names[scores.best], some))

@@ -96,8 +96,11 @@ class Database:
         with self.reading() as sql:
             found = self._format(sql) < FORMAT_VERSION and migration.has_leftovers(sql)
         if found:
-            with suppress(LibraryError), self.writing():
-                pass
+            with suppress(LibraryError):
+                with self._transaction("BEGIN IMMEDIATE", "COMMIT", _PATIENCE) as (sql, version):
+                    if version < FORMAT_VERSION:
+                        migration.erase_leftovers(sql)
+                self.compact()
 
     @contextmanager
     def _transaction(

@@ -1,30 +1,108 @@
-"""From a decision to an answer with a name."""
+"""Comparing recordings with the voices of a library, and answering with names."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any, Self
 
 import numpy as np
+import soxr
 
-from kowairo.corpus import Utterance
+from kowairo.corpus import Utterance, map_audio
+from kowairo.errors import LibraryError
+from kowairo.library import calibrating
 from kowairo.library.results import Candidate, Identification, Verification
-from kowairo.library.scorer import Scorer
+from kowairo.library.store import Store
+from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress
+from kowairo.runtime.threads import serial_blas
+from kowairo.voices.embeddings import embed, windows_of
+from kowairo.voices.gmm.protocols import Recipe
+from kowairo.voices.gmm.scorer import Probe, probe_of
 from kowairo.voices.scoring.decision import DecisionRule
-from kowairo.voices.scoring.evidence import Evidence, Tally
+from kowairo.voices.scoring.evidence import Evidence
+from kowairo.voices.scoring.scorer import Scorer
+from kowairo.voices.speech import NO_SPEECH, Tally
+from kowairo.voices.training import Voice
+
+_BATCH = 64  # pieces
+
+Heard = tuple[Probe, list[Array]]  # a piece, for the mixtures and as the encoder's windows
 
 
+@dataclass(frozen=True)
 class Identifier:
     """A library's voices as they were when it was made, and its rule for naming them."""
 
-    def __init__(self, scorer: Scorer, rule: DecisionRule) -> None:
-        self.scorer, self.rule, self.encoder = scorer, rule, scorer.encoder
-        self.names = [voice.name for voice in scorer.voices]
+    names: list[str]
+    ids: list[int]
+    rule: DecisionRule
+
+    @classmethod
+    def of(cls, store: Store, recipe: Recipe, encoder: Encoder | None) -> Self:
+        def load(places: Array, kind: str) -> list[Array]:
+            return store.models([speakers[i].id for i in places], kind)
+
+        with store.reading():
+            if not (speakers := store.voices()):
+                raise LibraryError(f"{store}: nobody is enrolled in it")
+            small = {kind: store.every_model(kind) for kind in ("embedding", "dynamic range")}
+            voices = [
+                Voice(s.frames, s.band, {k: own[s.id] for k, own in small.items() if s.id in own})
+                for s in speakers
+            ]
+            scorer = Scorer(
+                recipe, encoder, voices, load, (store.setting("refinement") or {}).get("band")
+            )
+            rule = DecisionRule(scorer, impostors=calibrating.impostors(store))
+        return cls([s.name for s in speakers], [s.id for s in speakers], rule)
+
+    def allowing(self, strangers: float) -> Self:
+        return replace(self, rule=replace(self.rule, strangers=strangers))
+
+    @property
+    def encoder(self) -> Encoder | None:
+        return self.rule.scorer.encoder
+
+    def weigh(
+        self, utterances: Sequence[Utterance], progress: Progress, *, thrifty: bool = False
+    ) -> Iterator[tuple[Utterance, Evidence | str]]:
+        """In order, each utterance's evidence, or the cause of there being none.
+
+        If `thrifty`, the encoder is spared a clip of one piece of which the mixtures are sure.
+        """
+        pieces = map_audio(utterances, self.rule.scorer.recipe.rate, self._listener(), progress)
+        tallies, ready, turn = dict[int, Tally](), dict[int, Evidence | str](), 0
+        while batch := list(islice(pieces, _BATCH)):
+            spoken = [(piece, heard) for piece, heard in batch if heard]
+            spare = [thrifty and p.last and p.start == utterances[p.index].start for p, _ in spoken]
+            scored = self._tallies([heard for _, heard in spoken], spare)
+            for (piece, _), tally in zip(spoken, scored, strict=True):
+                tallies[piece.index] = (
+                    tallies[piece.index] + tally if piece.index in tallies else tally
+                )
+            for piece, _ in batch:
+                if piece.last:
+                    whole = tallies.pop(piece.index, None)
+                    ready[piece.index] = piece.error or (
+                        self.evidence(whole) if whole else NO_SPEECH
+                    )
+            while turn in ready:
+                yield utterances[turn], ready.pop(turn)
+                turn += 1
 
     def tally(self, clips: Sequence[Array], rate: int) -> Tally | None:
-        return self.scorer.tally(clips, rate)
+        """Of some samples that are one speaker's. None if they have no speech."""
+        own = self.rule.scorer.recipe.rate
+        resampled = (clip if rate == own else soxr.resample(clip, rate, own) for clip in clips)
+        heard = list(filter(None, map(self._listener(), resampled)))
+        tallies = self._tallies(heard, [False] * len(heard))
+        return sum(tallies[1:], tallies[0]) if tallies else None
 
     def evidence(self, tally: Tally) -> Evidence:
-        return self.scorer.evidence(tally)
+        return self.rule.scorer.evidence(tally)
 
     def verdict(self, evidence: Evidence) -> tuple[str | None, float]:
         """The name, or None for a voice that is unknown, and the score."""
@@ -42,27 +120,51 @@ class Identifier:
             speaker=best.speaker if closed_set or best.score >= self.rule.threshold else None,
             score=best.score,
             candidates=candidates,
-            seconds=evidence.seconds,
+            seconds=float(evidence.seconds[0]),
         )
 
     def verify(self, utterance: Utterance, evidence: Evidence | str, name: str) -> Verification:
         if isinstance(evidence, str):
             return Verification(**_place(utterance), error=evidence)
-        score = float(self.rule.calibrated(evidence).claims[self.names.index(name)])
-        speaker = name if score >= self.rule.threshold else None
+        score = float(self.rule.scores(evidence).claims[self.names.index(name)])
+        accepted = score >= self.rule.threshold
         return Verification(
             **_place(utterance),
-            speaker=speaker,
-            accepted=bool(speaker),
+            speaker=name if accepted else None,
+            accepted=accepted,
             score=score,
-            seconds=evidence.seconds,
+            seconds=float(evidence.seconds[0]),
         )
 
+    def _listener(self) -> partial[Heard | None]:
+        scorer = self.rule.scorer
+        return partial(_heard, scorer.recipe, set(scorer.bands.tolist()), bool(scorer.encoder))
+
+    def _tallies(self, heard: Sequence[Heard], spare: Sequence[bool]) -> list[Tally]:
+        with serial_blas():
+            tallies = self.rule.scorer.mixtures.tallies([probe for probe, _ in heard])
+            if self.encoder:
+                places = [
+                    i
+                    for i, t in enumerate(tallies)
+                    if not (spare[i] and self.rule.is_sure(self.evidence(t)))
+                ]
+                for i, own in zip(
+                    places, embed(self.encoder, [heard[i][1] for i in places]), strict=True
+                ):
+                    tallies[i] = replace(tallies[i], embedding=own.sum(axis=0))
+        return tallies
+
     def _candidates(self, evidence: Evidence, top: int) -> list[Candidate]:
-        calibrated = self.rule.naming(evidence)
-        order = np.argsort(-calibrated.evidence.refined, kind="stable")[:top]
-        scores = np.minimum.accumulate(calibrated.scores[order]).tolist()
-        return list(map(Candidate, [self.names[i] for i in order], scores))
+        order, scores, _ = self.rule.scores(evidence)
+        falling = np.minimum.accumulate(scores[order[:top]]).tolist()
+        return list(map(Candidate, [self.names[i] for i in order[:top]], falling))
+
+
+def _heard(recipe: Recipe, bands: set[int], encoded: bool, samples: Array) -> Heard | None:
+    if (features := recipe.analyse(samples)) is None:
+        return None
+    return probe_of(recipe, bands, features), windows_of(samples, features) if encoded else []
 
 
 def _place(utterance: Utterance) -> dict[str, Any]:

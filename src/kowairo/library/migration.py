@@ -26,20 +26,19 @@ _TABLES = {
     "pieces (clip, position, frames, band, speech, features)": """
         SELECT clip, position, frames, band, speech_of(features), values_of(features)
         FROM {old}pieces JOIN {old}clips ON id = clip WHERE enrolled""",
-    "embeddings (clip, position, windows, decoys)": """
-        SELECT clip, position, windows, decoys
+    "embeddings (clip, position, windows)": """
+        SELECT clip, position, windows
         FROM {embeddings} JOIN {old}clips ON id = clip WHERE enrolled""",
     "models (speaker, kind, model)": """
-        SELECT id, iif(band < 0, 'embedding', iif(refined, 'mce/', 'gmm/') || band), model
-        FROM {old}models JOIN {old}voices ON id = voice WHERE enrolled
-        UNION ALL SELECT id, 'held-out', listed(expected) FROM {old}voices WHERE enrolled
-        UNION ALL SELECT id, 'mean', packed(sketch) FROM {old}voices WHERE enrolled""",
+        SELECT id, iif(band < 0, 'embedding', iif(refined, 'mce/', 'gmm/') || band),
+            iif(band < 0, second_row(model), model)
+        FROM {old}models JOIN {old}voices ON id = voice WHERE enrolled""",
     "adaptations (speaker, model, statistics, phrases)": """
         SELECT id, model, statistics, x''
         FROM {adaptations} JOIN {old}voices USING (speaker) WHERE enrolled""",
 }
 _NOT_IN_FORMAT_1 = {
-    "embeddings": "(SELECT 0 AS clip, 0 AS position, 0 AS windows, 0 AS decoys WHERE 0)",
+    "embeddings": "(SELECT 0 AS clip, 0 AS position, 0 AS windows WHERE 0)",
     "adaptations": "(SELECT 0 AS speaker, 0 AS model, 0 AS statistics WHERE 0)",
 }
 
@@ -50,8 +49,7 @@ def connect(sql: Connection) -> None:
         "speech_of": lambda blob: to_blob(_unpacked(blob)[0]),
         "values_of": lambda blob: to_blob(_unpacked(blob)[1]),
         "widest_band": lambda text: json.loads(text).count(None),
-        "listed": lambda text: to_blob(np.array(json.loads(text), float)),
-        "packed": lambda blob: to_blob(np.frombuffer(blob, "<f4")),
+        "second_row": lambda blob: to_blob(from_blob(blob)[1]),
     }.items():
         sql.create_function(name, 1, function, deterministic=True)
 
@@ -81,6 +79,11 @@ def upgrade(sql: Connection, version: int) -> None:
 def has_leftovers(sql: Connection) -> bool:
     """Whether it holds speech that no command of its own release showed."""
     return bool(sql.execute("SELECT 1 FROM main.clips WHERE NOT enrolled LIMIT 1").fetchall())
+
+
+def erase_leftovers(sql: Connection) -> None:
+    for table in "clips", "voices":
+        sql.execute(f"DELETE FROM {table} WHERE NOT enrolled")
 
 
 def _queries(version: int, old: str) -> dict[str, str]:

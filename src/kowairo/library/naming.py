@@ -6,7 +6,7 @@ from itertools import count
 from kowairo.features.vad import RATE
 from kowairo.library.identifier import Identifier
 from kowairo.runtime.arrays import Array
-from kowairo.voices.scoring.evidence import Tally
+from kowairo.voices.speech import Tally
 
 AMPLE_SECONDS = 90  # of a speaker; more does not change their name
 

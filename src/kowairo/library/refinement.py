@@ -7,7 +7,7 @@ import numpy as np
 
 from kowairo.errors import LibraryError
 from kowairo.library.database import ConflictError
-from kowairo.library.store import Store, Voice
+from kowairo.library.store import Enrolled, Store
 from kowairo.mixture import mce
 from kowairo.mixture.mce import MCE, Outcome
 from kowairo.mixture.sequences import Sequences
@@ -16,13 +16,13 @@ from kowairo.runtime.progress import Progress
 from kowairo.runtime.threads import serial_blas
 from kowairo.voices.gmm.map_recipe import MapBand
 from kowairo.voices.gmm.paper_recipe import PaperRecipe
-from kowairo.voices.gmm.protocols import Recipe
-from kowairo.voices.gmm.training import FOLDS, Fold, stretches
+from kowairo.voices.gmm.protocols import Recipe, Summary
+from kowairo.voices.speech import EnrolmentData
 
 MAX_SPEAKERS = 1000
 _MOST_CROPS = 8000  # in all, or 12 a speaker
 _MOST_FRAMES = 4_000_000  # in all, for the paper's recipe
-_BLOCK = 128
+_BLOCK, _FOLDS, _STRETCH_FRAMES = 128, 3, 300
 
 
 def refine(store: Store, recipe: Recipe, options: MCE, progress: Progress) -> Outcome:
@@ -53,13 +53,13 @@ def refine(store: Store, recipe: Recipe, options: MCE, progress: Progress) -> Ou
 
 
 def _mixtures(
-    store: Store, voices: Sequence[Voice], recipe: PaperRecipe, options: MCE, progress: Progress
+    store: Store, voices: Sequence[Enrolled], recipe: PaperRecipe, options: MCE, progress: Progress
 ) -> tuple[list[Array], Outcome]:
     mixtures, clips, labels = [], [], []
     stride = -(-sum(voice.frames for voice in voices) // _MOST_FRAMES)
     for label, voice in enumerate(voices):
         progress("Learning voices", label, len(voices))
-        own = [piece.values for _, piece in store.enrolment_data(store.clips_of(voice.name))]
+        own = [piece.values for piece in store.enrolment_data(store.clips_of(voice.name))]
         mixtures.append(recipe.fit(np.concatenate(own)))
         clips += own[::stride]
         labels += [label] * len(own[::stride])
@@ -93,9 +93,27 @@ class _Corrections:
         return replace(self, changes=self.changes - float(size) * gradients)
 
 
+def _stretches(data: EnrolmentData, band: MapBand, index: int) -> Iterator[tuple[int, Array]]:
+    """Rows, a few seconds at a time, with their fold: a third of all the speech, in its order.
+
+    A fold ends with a clip where it can, since the same clip flatters a model.
+    """
+    position, total = (
+        0,
+        sum(n for own in data.shapes.values() for n, filled in own if filled <= index),
+    )
+    for rows in (band.rows(piece) for piece in data if piece.band <= index):
+        whole = len(rows) < total // _FOLDS - 1  # so that no fold can be skipped
+        middle = position + len(rows) // 2
+        size = min(_STRETCH_FRAMES, total / _FOLDS / (1 if whole else 2))
+        for part in np.array_split(rows, int(np.ceil(len(rows) / size))):
+            yield _FOLDS * (middle if whole else position + len(part) // 2) // total, part
+            position += len(part)
+
+
 def _corrections(
     store: Store,
-    voices: Sequence[Voice],
+    voices: Sequence[Enrolled],
     band: MapBand,
     index: int,
     options: MCE,
@@ -105,19 +123,17 @@ def _corrections(
     for label, voice in enumerate(voices):
         progress("Learning voices", label, len(voices))
         share = max(_MOST_CROPS / len(voices), 12) * 2 * options.crop / voice.frames
-        folds = [Fold(band) for _ in range(FOLDS)]
-        for clip, fold, rows in stretches(
-            store.enrolment_data(store.clips_of(voice.name)), band, index
-        ):
-            folds[fold].add(clip, rows, tried=False)
+        folds: dict[int, Summary] = {}
+        for fold, rows in _stretches(store.enrolment_data(store.clips_of(voice.name)), band, index):
+            folds[fold] = band.pool([band.summarise(rows), *filter(None, [folds.get(fold)])])
             if rng.random() < share:
                 held = rng.random() < options.held_out
                 parts = np.array_split(
                     rows.astype(np.float16), max(len(rows) // (2 * options.crop), 1)
                 )
                 crops += [(fold, label, held, part) for part in parts]
-        pooled = [fold.pooled() for fold in folds]
-        partial.append([band.train(band.pool(pooled[:i] + pooled[i + 1 :])) for i in range(FOLDS)])
+        pooled = [folds[fold] for fold in range(_FOLDS)]
+        partial.append([band.train(band.pool(pooled[:i] + pooled[i + 1 :])) for i in range(_FOLDS)])
 
     crops.sort(key=lambda crop: crop[0])
     llrs, standardised = [], list[Array]()

@@ -12,6 +12,15 @@ class Speaker:
 
 
 @dataclass(frozen=True)
+class EnrolledClip:
+    id: str  # the start of its hash
+    speaker: str
+    seconds: float  # of speech
+    source: str  # its path or id, as it was given
+    path: str | None  # of its recording, in full
+
+
+@dataclass(frozen=True)
 class Candidate:
     speaker: str
     score: float

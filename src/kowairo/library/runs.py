@@ -5,12 +5,15 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import NamedTuple, Self
 
 from kowairo.errors import LibraryError
 from kowairo.library.blobs import to_blob
 from kowairo.library.store import Clip, Store
-from kowairo.voices.speech import Embedded, Features
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress
+from kowairo.voices.speech import Features
 
 _BEAT_SECONDS, _DEAD_SECONDS = 10, 120
 
@@ -19,14 +22,15 @@ class Staged(NamedTuple):
     clip: Clip
     position: int
     features: Features | None
-    embedded: Embedded | None = None
+    embeddings: Array | None = None
 
 
 class Run:
     """What a run has staged goes when it finishes. If it dies, that goes when the next one does."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self.id = store, secrets.randbits(62)  # its clips' ids follow on from it
+        self.store, self.id = store, secrets.randbits(62)
+        self.clip_ids = count(self.id)  # no other writer's will be near
         self._runs, self._beaten = {self.id}, 0.0
 
     def __enter__(self) -> Self:
@@ -46,8 +50,16 @@ class Run:
             self._runs.add(clip.run)
         return clip
 
-    def beat(self) -> None:
-        """Show other processes that it is alive."""
+    def beating(self, progress: Progress) -> Progress:
+        """The same, which also shows other processes that the run is alive."""
+
+        def report(stage: str, done: float, total: float) -> None:
+            progress(stage, done, total)
+            self._beat()
+
+        return report
+
+    def _beat(self) -> None:
         if (now := time.time()) > self._beaten + _BEAT_SECONDS:
             with self.store.writing() as sql:
                 sql.execute("INSERT OR IGNORE INTO runs VALUES (?, 0)", (self.id,))
@@ -59,8 +71,8 @@ class Run:
     def stage(self, pieces: Iterable[Staged]) -> None:
         """Add pieces at their positions, and bring their clips up to date."""
         with self.store.writing() as sql:
-            self.beat()
-            for clip, position, piece, embedded in pieces:
+            self._beat()
+            for clip, position, piece, embeddings in pieces:
                 if position == 0:
                     columns = "id, name, run, label, place, origin, hash"
                     sql.execute(f"INSERT INTO clips ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", clip)
@@ -70,9 +82,8 @@ class Run:
                     blobs = map(to_blob, (piece.speech, piece.values))
                     row = clip.id, position, piece.frames, piece.band, *blobs
                     sql.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", row)
-                if embedded is not None:
-                    row = clip.id, position, *map(to_blob, embedded)
-                    sql.execute("INSERT INTO embeddings VALUES (?, ?, ?, ?)", row)
+                if embeddings is not None:
+                    self.store.put_embeddings(clip.id, position, embeddings)
 
     @contextmanager
     def finishing(self) -> Iterator[None]:

@@ -29,7 +29,7 @@ CREATE TABLE pieces (
 );
 CREATE TABLE embeddings (
     clip INTEGER NOT NULL REFERENCES clips ON DELETE CASCADE, position INTEGER NOT NULL,
-    windows BLOB NOT NULL, decoys BLOB NOT NULL, PRIMARY KEY (clip, position)
+    windows BLOB NOT NULL, PRIMARY KEY (clip, position)
 );
 CREATE TABLE models (
     speaker INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE, kind TEXT NOT NULL,

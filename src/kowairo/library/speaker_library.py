@@ -1,19 +1,19 @@
 """A library of voices, as Python programs use it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.rttm import with_rttm
-from kowairo.errors import AudioError, LibraryError, UsageError
-from kowairo.library import calibrating, enrolment, runs
+from kowairo.errors import AudioError, LibraryError, ModelError, UsageError
+from kowairo.library import calibrating, corrections, reencoding, runs
+from kowairo.library.enrolment import Enroller, speaker_of
 from kowairo.library.identifier import Identifier
 from kowairo.library.names import clean_name, labelled
-from kowairo.library.results import Enrolment, Identification, Speaker, Verification
-from kowairo.library.scorer import Scorer
+from kowairo.library.results import EnrolledClip, Enrolment, Identification, Speaker, Verification
 from kowairo.library.store import Store
 from kowairo.mixture.mce import MCE, Outcome
 from kowairo.pretrained.encoder import Encoder
@@ -27,6 +27,7 @@ from kowairo.voices.gmm.recipes import (
 )
 from kowairo.voices.scoring.decision import STRANGERS
 
+Clips: TypeAlias = str | PathLike[str] | EnrolledClip | Iterable[str | PathLike[str] | EnrolledClip]
 Answer = TypeVar("Answer", Identification, Verification)
 
 
@@ -34,7 +35,7 @@ class SpeakerLibrary:
     """Voices under their names, in one file.
 
     Wherever a method takes a `source`, that is anything that `kowairo.corpus.read_source` reads:
-    a path, an array with its `sample_rate`, or a list of these.
+    a path, bytes, an open file, an array with its `sample_rate`, or a list of these.
 
     Parameters
     ----------
@@ -66,12 +67,11 @@ class SpeakerLibrary:
         self._wanted = recipe if background is None else background_recipe(Path(background))
         self._recipe: Recipe | None = None
         self._found: Encoder | None = None
-        self._scorer: tuple[object, Scorer] | None = None
+        self._identifier: tuple[object, Identifier] | None = None
         try:
             if self._store.exists():
                 self._store.clear_leftovers()
-            if self.recipe.settings["name"] == "paper" and self._given:
-                raise UsageError("An encoder goes with the default recipe, not with the paper's.")
+            self._check(self._given)
             self._encoder = self._given and self.encoder  # what cannot be used is refused now
         except BaseException:
             self.close()
@@ -114,8 +114,8 @@ class SpeakerLibrary:
         if own is None:
             if self._given:
                 raise LibraryError(
-                    f"{self._store}: it was made without an encoder, and keeps no audio to give "
-                    "one. Enrol the recordings into a new library."
+                    f"{self._store}: it was made without an encoder, so add one first "
+                    "with `kowairo speakers encoder`."
                 )
         elif self._encoder is None or self._encoder.sha256 != own["sha256"]:
             self._encoder = Encoder.recorded(
@@ -129,13 +129,15 @@ class SpeakerLibrary:
             raise LibraryError(f"{self._existing()}: it has no encoder")
         self._existing().put_encoder(encoder.settings)
 
-    def enroll(self, name: str, source: Source, *, sample_rate: int | None = None) -> Speaker:
+    def enroll(
+        self, name: str, source: Source, *, sample_rate: int | None = None, force: bool = False
+    ) -> Speaker:
         """Learn a voice, or more of it. Clips that cannot be used, and advice, are warnings.
 
         Raises `AudioError` if nothing came of it, such as when there is too little speech.
         """
         utterances = read_source(source, sample_rate=sample_rate)
-        report = self.enroll_all(utterances, speaker=name)
+        report = self.enroll_all(utterances, speaker=name, force=force)
         failures = [f"{what}: {cause}" for what, cause in report.failures]
         if not report.speakers or len(failures) == len(utterances):
             raise AudioError("; ".join(failures + report.notes))
@@ -149,12 +151,14 @@ class SpeakerLibrary:
         *,
         speaker: str | None = None,
         rttm: str | PathLike[str] | None = None,
+        force: bool = False,
         sample_rate: int | None = None,
         progress: Progress = silent,
     ) -> Enrolment:
         """Learn the voices of a source that names its speakers, or all of it as one `speaker`.
 
         An `rttm` file may say who speaks when. Speech that overlaps another's is then left out.
+        So is audio that sounds like another person than the rest of its name's, unless by `force`.
         """
         utterances = read_source(source, sample_rate=sample_rate)
         if rttm is not None and speaker is not None:
@@ -165,9 +169,9 @@ class SpeakerLibrary:
         encoder = self.encoder  # a failed download leaves no file
         if not self._store.exists():
             self._store.create(self.recipe.settings, self.recipe.arrays)
-        if encoder and (self._given or self._found):
-            self.record_encoder()
-        return enrolment.enroll(self._store, self.recipe, encoder, utterances, progress)
+        if self._given or not self._store.voices():
+            self._store.put_encoder(encoder.settings if encoder else None)
+        return Enroller(self._store, self.recipe, encoder, force, progress).enroll(utterances)
 
     def identify(
         self,
@@ -207,7 +211,7 @@ class SpeakerLibrary:
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
         utterances = read_source(source, sample_rate=sample_rate)
-        weighed = identifier.scorer.weigh(utterances, progress, identifier.rule.is_sure)
+        weighed = identifier.weigh(utterances, progress, thrifty=True)
         return (identifier.identify(*pair, closed_set=closed_set, top=top) for pair in weighed)
 
     def verify(
@@ -234,13 +238,13 @@ class SpeakerLibrary:
         identifier, name = identifier_of(self, strangers), clean_name(name)
         if name not in identifier.names:
             self._store.voice(name)
-        weighed = identifier.scorer.weigh(read_source(source, sample_rate=sample_rate), progress)
+        weighed = identifier.weigh(read_source(source, sample_rate=sample_rate), progress)
         return (identifier.verify(*pair, name) for pair in weighed)
 
     def speakers(self) -> list[Speaker]:
         """Everybody who is enrolled, by name."""
         voices = self._store.voices() if self._store.exists() else []
-        return [enrolment.speaker_of(voice, self.recipe) for voice in voices]
+        return [speaker_of(voice, self.recipe) for voice in voices]
 
     def unfinished(self) -> dict[str, int]:
         """The clips, by name, that an enrolment has heard and not yet enrolled.
@@ -255,6 +259,43 @@ class SpeakerLibrary:
 
     def rename(self, old: str, new: str) -> None:
         self._existing().rename(clean_name(old), clean_name(new))
+
+    def clips(self, name: str | None = None) -> list[EnrolledClip]:
+        """Everybody's, or one speaker's."""
+        return corrections.listed(self._existing(), name and clean_name(name))
+
+    def move(self, clips: Clips, name: str) -> None:
+        """Give clips to another speaker, or to a new one. A clip is its id, or its file's path."""
+        corrections.move(self._existing(), self.recipe, _keys(clips), clean_name(name))
+
+    def drop(self, clips: Clips) -> None:
+        """Erase clips, leaving no trace. A speaker who has no others goes with them."""
+        corrections.drop(self._existing(), self.recipe, _keys(clips))
+
+    def merge(self, source: str, target: str) -> None:
+        """Two names are one person, who is `target` from now on."""
+        corrections.merge(self._existing(), self.recipe, clean_name(source), clean_name(target))
+
+    def set_encoder(
+        self,
+        encoder: Encoder | str | PathLike[str] | None = None,
+        source: Source = (),
+        *,
+        progress: Progress = silent,
+    ) -> list[str]:
+        """Add or change the encoder, by default to the usual one, or take it away with "none".
+
+        The recordings are read again where they were, and in `source` if they have moved. Returns
+        the speakers of whom none was found, who go on by their mixtures.
+        """
+        if (chosen := Encoder.find(encoder)) is None and encoder is None:
+            raise ModelError(f"{self._store}: there is no encoder to give it. Name one.")
+        self._check(chosen)
+        unheard = reencoding.reencode(
+            self._existing(), self.recipe, chosen, read_source(source), progress
+        )
+        self._given, self._encoder = None, chosen
+        return unheard
 
     def refine(self, options: MCE | None = None, *, progress: Progress = silent) -> Outcome:
         """Train the speakers against each other by MCE, from the features that the library holds.
@@ -280,14 +321,14 @@ class SpeakerLibrary:
         if strangers is None:
             calibrating.reset(self._existing())
             return 0
-        utterances = read_source(strangers, sample_rate=sample_rate)
-        return calibrating.calibrate(self._store, self._current_scorer(), utterances, progress)
+        identifier = identifier_of(self)
+        weighed = identifier.weigh(read_source(strangers, sample_rate=sample_rate), progress)
+        clips = (evidence for _, evidence in weighed if not isinstance(evidence, str))
+        return calibrating.calibrate(self._store, identifier.ids, clips)
 
-    def _current_scorer(self) -> Scorer:
-        version = self._existing().version()
-        if self._scorer is None or self._scorer[0] != version:
-            self._scorer = version, Scorer(self._store, self.recipe, self.encoder)
-        return self._scorer[1]
+    def _check(self, encoder: Encoder | None) -> None:
+        if self.recipe.settings["name"] == "paper" and encoder:
+            raise UsageError("An encoder goes with the default recipe, not with the paper's.")
 
     def _existing(self) -> Store:
         if not self._store.exists():
@@ -297,15 +338,19 @@ class SpeakerLibrary:
 
 
 def identifier_of(library: SpeakerLibrary, strangers: float = STRANGERS) -> Identifier:
-    scorer = library._current_scorer()
-    return Identifier(
-        scorer,
-        calibrating.rule_for(scorer, calibrating.limits(store_of(library), scorer), strangers),
-    )
+    store = store_of(library)
+    if library._identifier is None or library._identifier[0] != store.version():
+        library._identifier = store.version(), Identifier.of(store, library.recipe, library.encoder)
+    return library._identifier[1].allowing(strangers)
 
 
 def store_of(library: SpeakerLibrary) -> Store:
     return library._existing()
+
+
+def _keys(clips: Clips) -> list[str]:
+    several = [clips] if isinstance(clips, str | PathLike | EnrolledClip) else clips
+    return [clip.id if isinstance(clip, EnrolledClip) else str(clip) for clip in several]
 
 
 def _one(clip: Source, sample_rate: int | None) -> list[Utterance]:

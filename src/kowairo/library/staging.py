@@ -2,31 +2,46 @@
 
 import hashlib
 import json
+import shlex
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kowairo.corpus import Utterance, map_audio
-from kowairo.errors import SourceError
+from kowairo.corpus import Piece, Utterance, map_audio
 from kowairo.library.results import Enrolment
 from kowairo.library.runs import Run, Staged
 from kowairo.library.store import Clip
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
-from kowairo.voices.embeddings import decoys_of, embed, windows_of
+from kowairo.voices.embeddings import embed, windows_of
 from kowairo.voices.gmm.protocols import Recipe
-from kowairo.voices.speech import NO_SPEECH, Embedded, Features
+from kowairo.voices.speech import NO_SPEECH, Features
 
 _SECONDS_BETWEEN_WRITES = 1.0
-_MOST_WAITING = 32  # pieces to encode
 _CLIPPED_SHARE = 0.005
+
+
+class Examined(NamedTuple):
+    """A piece of audio."""
+
+    features: Features | None
+    embeddings: Array | None
+    digest: bytes  # of the samples. A clip's hash is that of its pieces' digests.
+    clipped: float  # the share of the samples
+
+
+class Staging(NamedTuple):
+    """For each name."""
+
+    new: dict[str, dict[Clip, Utterance]]
+    repeats: dict[str, list[Clip]]  # the known clips that were given again
 
 
 @dataclass
@@ -39,32 +54,6 @@ class _Draft:
     clipped: float = 0.0
 
 
-class _Writer:
-    """Encodes and writes pieces in batches."""
-
-    def __init__(self, run: Run, encoder: Encoder | None) -> None:
-        self._run, self.encoder, self._written = run, encoder, time.monotonic()
-        self._waiting, self._decoyed = list[tuple[Staged, list[Array]]](), set[str]()
-
-    def add(self, piece: Staged, windows: list[Array]) -> None:
-        self._waiting.append((piece, windows))
-        full = self.encoder is not None and len(self._waiting) >= _MOST_WAITING
-        if full or time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
-            self.flush()
-
-    def flush(self) -> None:
-        pieces = [piece for piece, _ in self._waiting]
-        spoken = {i: windows for i, (_, windows) in enumerate(self._waiting) if windows}
-        if self.encoder:
-            for i, own in zip(spoken, embed(self.encoder, list(spoken.values())), strict=True):
-                first = pieces[i].clip.name not in self._decoyed
-                self._decoyed.add(pieces[i].clip.name)
-                decoys = decoys_of(self.encoder, spoken[i][0]) if first else own[:0]
-                pieces[i] = pieces[i]._replace(embedded=Embedded(own, decoys))
-        self._run.stage(pieces)
-        self._waiting, self._written = [], time.monotonic()
-
-
 def stage_clips(
     run: Run,
     recipe: Recipe,
@@ -72,69 +61,64 @@ def stage_clips(
     utterances: Sequence[Utterance],
     report: Enrolment,
     progress: Progress,
-) -> dict[str, list[Clip]]:
-    """Each speaker's new clips. Those that an interrupted run has staged are not heard again."""
+) -> Staging:
+    """Clips that an interrupted run has staged are not heard again."""
     clips: dict[int, Clip] = {}
     unheard: dict[int, Clip] = {}
     with run.store.reading():
         for i, utterance in enumerate(utterances):
-            name, origin = str(utterance.speaker), _origin(utterance)
+            name, origin = str(utterance.speaker), origin_of(utterance)
             if known := run.known(origin, name):
                 clips[i] = known
             else:
                 unheard[i] = Clip(
-                    run.id + i, name, run.id, utterance.label, _place(utterance), origin, None
+                    next(run.clip_ids),
+                    name,
+                    run.id,
+                    utterance.label,
+                    _place(utterance),
+                    origin,
+                    None,
                 )
 
     indices = list(unheard)
     drafts = {n: _Draft(clip) for n, clip in enumerate(unheard.values())}
-    writer, fresh = _Writer(run, encoder), [utterances[i] for i in indices]
-    for n, clip in _hear(writer, recipe, fresh, drafts, report, progress):
+    examine, fresh = partial(examined, recipe, encoder), [utterances[i] for i in indices]
+    for n, clip in _hear(run, map_audio(fresh, recipe.rate, examine, progress), drafts, report):
         clips[indices[n]] = clip
 
-    new: dict[str, list[Clip]] = {str(utterance.speaker): [] for utterance in utterances}
-    first: dict[bytes, Clip] = {}
-    again: Counter[str] = Counter()
-    repeated = set[str]()
+    names = dict.fromkeys(str(utterance.speaker) for utterance in utterances)
+    staging = Staging({name: {} for name in names}, {name: [] for name in names})
+    first, again = dict[bytes, Clip](), Counter[str]()
     with run.store.reading():
         for i, clip in sorted(clips.items()):
             assert clip.hash is not None
             if twin := first.get(clip.hash) or run.store.clip_with(clip.hash):
-                repeated |= {twin.name} if twin.run is None else set()
+                staging.repeats[str(utterances[i].speaker)].append(twin)
                 if (twin.label, twin.name) == (utterances[i].label, utterances[i].speaker):
                     again[twin.name] += 1
                 else:
                     report.notes.append(_duplicate(utterances[i], twin))
             else:
                 first[clip.hash] = clip
-                new[clip.name].append(clip)
-    for name in {str(u.speaker) for u in utterances if u.is_numbered} - repeated:
-        if new[name] and (old := run.store.clips_of(name)):
-            with run.finishing():
-                pass
-            raise SourceError(
-                f"{run.store}: its {name}, from {old[0].label}, need not be the {name} of "
-                f"{new[name][0].label}. Give the speakers names, or rename the library's."
-            )
+                staging.new[clip.name][clip] = utterances[i]
     if again:
-        names = ", ".join(list(again)[:5]) + ", ..." * (len(again) > 5)
+        listed = ", ".join(list(again)[:5]) + ", ..." * (len(again) > 5)
         report.notes.append(
-            f"Clips that were enrolled already count once: {again.total()}, of {names}."
+            f"Clips that were enrolled already count once: {again.total()}, of {listed}."
         )
-    return new
+    return staging
 
 
 def _hear(
-    writer: _Writer,
-    recipe: Recipe,
-    utterances: Sequence[Utterance],
+    run: Run,
+    pieces: Iterable[tuple[Piece, Examined | None]],
     drafts: dict[int, _Draft],
     report: Enrolment,
-    progress: Progress,
 ) -> list[tuple[int, Clip]]:
-    heard, examine = [], partial(_examine, recipe, writer.encoder is not None)
-    for piece, result in map_audio(utterances, recipe.rate, examine, progress):
-        features, windows, digest, clipped = result or (None, [], b"", 0.0)
+    heard, waiting, written = [], list[Staged](), time.monotonic()
+    for piece, result in pieces:
+        features, embeddings, digest, clipped = result or (None, None, b"", 0.0)
         draft = drafts[piece.index]
         draft.digest.update(digest)
         draft.clipped = max(draft.clipped, clipped)
@@ -150,13 +134,16 @@ def _hear(
                     "Record at a lower level if you can."
                 )
         if features or piece.last:
-            writer.add(Staged(draft.clip, draft.pieces, features), windows)
+            waiting.append(Staged(draft.clip, draft.pieces, features, embeddings))
             draft.pieces += 1
-    writer.flush()
+        if time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
+            run.stage(waiting)
+            waiting, written = [], time.monotonic()
+    run.stage(waiting)
     return heard
 
 
-def _origin(utterance: Utterance) -> bytes | None:
+def origin_of(utterance: Utterance) -> bytes | None:
     """What stays the same for as long as the utterance's audio does, if it comes from a file."""
     if not isinstance(utterance.recording, Path):
         return None
@@ -178,20 +165,20 @@ def _place(utterance: Utterance) -> str | None:
     return json.dumps({"recording": str(utterance.recording.absolute())} | span)
 
 
-def _examine(
-    recipe: Recipe, encoded: bool, samples: Array
-) -> tuple[Features | None, list[Array], bytes, float]:
-    """The features, any windows to encode, a digest of the samples, and their clipped share."""
-    features, sizes = recipe.analyse(samples), np.abs(samples)
-    clipped = np.count_nonzero(sizes > 0.98 * min(sizes.max(), 1)) / len(sizes) if features else 0
-    windows = windows_of(samples, features) if features and encoded else []
-    return features, windows, hashlib.sha256(samples.data).digest(), clipped
+def examined(recipe: Recipe, encoder: Encoder | None, samples: Array) -> Examined:
+    digest, features = hashlib.sha256(samples.data).digest(), recipe.analyse(samples)
+    if features is None:
+        return Examined(None, None, digest, 0)
+    sizes = np.abs(samples)
+    clipped = np.count_nonzero(sizes > 0.98 * min(sizes.max(), 1)) / len(sizes)
+    embeddings = embed(encoder, [windows_of(samples, features)])[0] if encoder else None
+    return Examined(features, embeddings, digest, clipped)
 
 
 def _duplicate(utterance: Utterance, twin: Clip) -> str:
-    if twin.name != utterance.speaker:
-        return (
-            f"{utterance.label}, given for {utterance.speaker}, is the same audio as {twin.label}, "
-            f"of {twin.name}. It counts once, for {twin.name}."
-        )
-    return f"{utterance.label} is the same audio as {twin.label}, of {twin.name}. It counts once."
+    same = f"the same audio as {twin.label}, of {twin.name}. It counts once"
+    if twin.name == utterance.speaker:
+        return f"{utterance.label} is {same}."
+    command = f"kowairo speakers move LIBRARY {twin.key} {shlex.quote(str(utterance.speaker))}"
+    given = f"{utterance.label}, given for {utterance.speaker}"
+    return f"{given}, is {same}, for {twin.name}. To move it: {command}"

@@ -7,16 +7,18 @@ from difflib import get_close_matches
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kowairo.errors import LibraryError
 from kowairo.library.blobs import damaged, from_blob, to_blob
 from kowairo.library.database import ConflictError, Database
 from kowairo.runtime.arrays import Array
-from kowairo.voices.speech import Embedded, EnrolmentData, Features
+from kowairo.voices.speech import EnrolmentData, Features
+from kowairo.voices.training import Voice
 
 _SETTINGS: dict[str, dict[str, Any]] = {  # what each must have
     "recipe": {"name": str},
     "encoder": {"path": str, "sha256": str, "conventions": str, "rate": int, "n_filters": int},
-    "calibration": {"weights": list, "limits": list, "claim_limits": list, "seconds": list},
     "old calibration": {},
     "refinement": {"band": int},
     "erasing": {},
@@ -32,8 +34,13 @@ class Clip(NamedTuple):
     origin: bytes | None  # a digest of its file's path, size and time, which saves decoding again
     hash: bytes | None  # of its samples; None until all of them have been heard
 
+    @property
+    def key(self) -> str:
+        """What users call it by."""
+        return (self.hash or b"").hex()[:12]
 
-class Voice(NamedTuple):
+
+class Enrolled(NamedTuple):
     """A speaker, all but the models."""
 
     id: int
@@ -65,16 +72,18 @@ class Store(Database):
         with self.reading():
             return {name: from_blob(blob) for name, blob in self.select("SELECT * FROM arrays")}
 
-    def put_encoder(self, encoder: dict[str, Any]) -> None:
-        """Its place may change. Its model may too while nobody is enrolled."""
+    def put_encoder(self, encoder: dict[str, Any] | None, *, anew: bool = False) -> None:
+        """Its place may change. So may its model, while nobody is enrolled or if `anew`."""
         with self.writing() as sql:
-            old = self.setting("encoder") or {}
-            if old | {"path": None} != encoder | {"path": None}:
-                if self.voices():
+            old, new = (own and own | {"path": None} for own in (self.setting("encoder"), encoder))
+            if old != new:
+                if not anew and self.voices():
                     raise ConflictError(
-                        f"{self}: another process has enrolled with no such encoder"
+                        f"{self}: another process has enrolled with another encoder"
                     )
                 sql.execute("DELETE FROM runs")
+                sql.execute("DELETE FROM embeddings")
+                sql.execute("DELETE FROM models WHERE kind = 'impostors'")
             self.put_setting("encoder", encoder)
 
     def create(self, recipe: dict[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -101,32 +110,40 @@ class Store(Database):
     def clips_of(self, name: str) -> list[Clip]:
         return self.clips("speakers.name = ?", name)
 
-    def _shapes(self, clips: Iterable[Clip]) -> list[tuple[int, int]]:
-        """The frames and the band of each piece of the clips."""
-        query = "SELECT frames, band FROM pieces WHERE clip = ? ORDER BY position"
-        with self.reading():
-            shapes = [row for clip in clips for row in self.select(query, clip.id)]
-            if not all(frames in range(1, 10_000) and band in range(99) for frames, band in shapes):
-                raise damaged("a clip")
-            return shapes
-
     def enrolment_data(self, clips: Sequence[Clip]) -> EnrolmentData:
-        query = "SELECT windows, decoys FROM embeddings WHERE clip = ? ORDER BY position"
+        shapes, embeddings = {}, {}
         with self.reading():
-            rows = (row for clip in clips for row in self.select(query, clip.id))
-            return EnrolmentData(
-                lambda: ((clip.id, piece) for clip in clips for piece in self._features(clip)),
-                self._shapes(clips),
-                [Embedded(*map(from_blob, row)) for row in rows],
-            )
+            for clip, *_ in clips:
+                shapes[clip] = self._shapes(clip)
+                query = "SELECT windows FROM embeddings WHERE clip = ? ORDER BY position"
+                if rows := self.select(query, clip):
+                    embeddings[clip] = np.vstack([from_blob(blob) for (blob,) in rows]).sum(axis=0)
+        return EnrolmentData(
+            lambda clip: self._features(clip, len(shapes[clip])), shapes, embeddings
+        )
 
-    def _features(self, clip: Clip) -> Iterator[Features]:
+    def put_embeddings(self, clip: int, position: int, windows: Array) -> None:
+        with self.writing() as sql:
+            query = "INSERT INTO embeddings SELECT id, ?, ? FROM clips WHERE id = ?"
+            sql.execute(query, (position, to_blob(windows), clip))
+
+    def _shapes(self, clip: int) -> list[tuple[int, int]]:
+        shapes = self.select(
+            "SELECT frames, band FROM pieces WHERE clip = ? ORDER BY position", clip
+        )
+        if not shapes:
+            raise ConflictError(f"{self}: a clip was removed meanwhile, or is damaged")
+        if not all(frames in range(1, 10_000) and band in range(99) for frames, band in shapes):
+            raise damaged("a clip")
+        return shapes
+
+    def _features(self, clip: int, pieces: int) -> Iterator[Features]:
         """A piece at a time, with no lock held in between."""
         query = "SELECT features, speech, band, frames FROM pieces WHERE clip = ? AND position = ?"
-        for position in range(len(self._shapes([clip])) or 1):
+        for position in range(pieces):
             with self.reading():
-                if not (rows := self.select(query, clip.id, position)):
-                    raise ConflictError(f"{self}: {clip.label} was removed meanwhile")
+                if not (rows := self.select(query, clip, position)):
+                    raise ConflictError(f"{self}: a clip was removed meanwhile")
                 values, speech, band, frames = rows[0]
                 piece = Features(from_blob(values), from_blob(speech), band)
                 if piece.values.shape[:-1] != piece.speech.shape or piece.frames != frames:
@@ -135,7 +152,7 @@ class Store(Database):
 
     # Speakers
 
-    def voices(self, condition: str = "1", *values: object) -> list[Voice]:
+    def voices(self, condition: str = "1", *values: object) -> list[Enrolled]:
         with self.reading():
             rows = self.select(f"SELECT * FROM speakers WHERE {condition} ORDER BY name", *values)
             for row in rows:
@@ -143,9 +160,9 @@ class Store(Database):
                     case int(), str(), int(), int(frames), int(band) if frames > 0 <= band:
                         continue
                 raise damaged("a speaker")
-            return [Voice(*row) for row in rows]
+            return [Enrolled(*row) for row in rows]
 
-    def voice(self, name: str) -> Voice:
+    def voice(self, name: str) -> Enrolled:
         if found := self.voices("name = ?", name):
             return found[0]
         close = get_close_matches(name, [voice.name for voice in self.voices()], n=1)
@@ -172,21 +189,19 @@ class Store(Database):
             query = "INSERT INTO models SELECT id, ?, ? FROM speakers WHERE id = ?"
             sql.executemany(query, ((kind, to_blob(m), speaker) for speaker, m in models.items()))
 
-    def put_voice(
-        self, name: str, clips: Sequence[Clip], frames: int, band: int, models: Mapping[str, Array]
-    ) -> None:
+    def put_voice(self, name: str, clips: Sequence[Clip], voice: Voice) -> None:
         """Enrol the clips under this name, with the models that were trained on them."""
         with self.writing() as sql:
             self.drop_refinement()
             sql.execute("INSERT OR IGNORE INTO speakers VALUES (NULL, ?, 0, 1, 0)", (name,))
             key = self.voice(name).id
             query = "UPDATE speakers SET clips = ?, frames = ?, band = ? WHERE id = ?"
-            sql.execute(query, (len(clips), frames, band, key))
+            sql.execute(query, (len(clips), voice.frames, voice.band, key))
             query = "UPDATE clips SET speaker = ?, run = NULL, name = NULL WHERE id = ?"
             if sql.executemany(query, ((key, clip.id) for clip in clips)).rowcount < len(clips):
                 raise ConflictError(f"{self}: a clip of {name} was removed meanwhile")
-            sql.execute("DELETE FROM models WHERE speaker = ? AND kind LIKE 'gmm/%'", (key,))
-            rows = ((key, kind, to_blob(model)) for kind, model in models.items())
+            sql.execute("DELETE FROM models WHERE speaker = ? AND kind != 'impostors'", (key,))
+            rows = ((key, kind, to_blob(model)) for kind, model in voice.models.items())
             sql.executemany("REPLACE INTO models VALUES (?, ?, ?)", rows)
 
     def drop_refinement(self) -> None:

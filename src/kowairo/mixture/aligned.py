@@ -118,6 +118,27 @@ class UBM:
         firsts = moments[:, : self._whitening.shape[1], None] / moments[:, 0].sum()
         return (self._whitening @ firsts).ravel()
 
+    def distance(self, moments: Array, relevance: float) -> float:
+        """What a row would gain, twice over, if MAP moved the means towards the sequence."""
+        counts = moments[:, 0]
+        pulls = self.standardised(moments).reshape(len(counts), -1)[:, 1:]
+        return float(np.vecdot(pulls, pulls) @ (counts.sum() / (counts + relevance)))
+
+    def divergences(self, bank: "Bank") -> Array:
+        """(S,): each model's Kullback-Leibler divergence, of the background from it."""
+        return -bank.coefficients @ self._expected_moments
+
+    @cached_property
+    def _expected_moments(self) -> Array:
+        matrices = np.pad(self.background.covariance.matrices, ((0, 0), (1, 0), (1, 0)))
+        matrices[:, 0, 0] = 1
+        matrices *= self.background.weights[:, None, None] * (2 - np.eye(matrices.shape[1]))
+        return (
+            matrices.reshape(len(matrices), -1)[:, _upper(matrices.shape[1])[0]]
+            .astype("f4")
+            .ravel()
+        )
+
     def correction(self, change: Array) -> Array:
         """The coefficients that add `standardised(moments) @ change` to a ratio."""
         m, size = self._whitening.shape[:2]

@@ -36,6 +36,7 @@ VERIFICATION = Layout(
     "id speaker accepted score seconds start end", "id start end accepted score error"
 )
 SPEAKER = Layout("speaker=name clips seconds band", "speaker clips seconds band")
+CLIP = Layout("id speaker seconds source path", "id speaker seconds source")
 TURN = Layout("id start end speaker score channel", "id start end speaker score error channel")
 SEGMENT = Layout("id start end speaker text", "id start end speaker text error")
 

@@ -1,9 +1,8 @@
-"""Speech in the forms that voices are trained on, and that a library keeps."""
+"""Speech in the forms that voices are trained on and compared with."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,27 +30,44 @@ class Features:
         return self.frames / FRAME_RATE
 
 
-class Embedded(NamedTuple):
-    """What a library keeps of one piece of audio."""
-
-    windows: Array  # (k, D): embeddings, each as long as its window is in seconds
-    decoys: Array  # (0 or 2, D)
-
-
 @dataclass(frozen=True)
 class EnrolmentData:
-    """Pieces with the keys of their clips. They are read one by one, or at once to be sent."""
+    """Clips, by any keys. Their pieces are read when needed, or all at once to be sent."""
 
-    read: Callable[[], Iterable[tuple[int, Features]]]
-    shapes: list[tuple[int, int]]  # each piece's frames of speech, and its band
-    embedded: list[Embedded]
+    read: Callable[[int], Iterable[Features]]
+    shapes: Mapping[int, list[tuple[int, int]]]  # each piece's frames of speech, and its band
+    embeddings: Mapping[int, Array]  # the sum of its windows', where an encoder has heard it
 
-    def __iter__(self) -> Iterator[tuple[int, Features]]:
-        return iter(self.read())
+    def __iter__(self) -> Iterator[Features]:
+        return (piece for clip in self.shapes for piece in self.read(clip))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"read": partial(iter, list(self))}
+        return vars(self) | {"read": {clip: list(self.read(clip)) for clip in self.shapes}.get}
+
+    def among(self, clips: Container[int]) -> Self:
+        shapes = {clip: own for clip, own in self.shapes.items() if clip in clips}
+        embeddings = {clip: own for clip, own in self.embeddings.items() if clip in clips}
+        return type(self)(self.read, shapes, embeddings)
 
     @property
     def frames(self) -> int:
-        return sum(frames for frames, _ in self.shapes)
+        return sum(frames for pieces in self.shapes.values() for frames, _ in pieces)
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / FRAME_RATE
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What has been heard of one speaker. Each field is a sum over the frames, so these add up."""
+
+    frames: Array  # (bands,): those compared in each
+    llrs: Array  # (bands, 2, S): for scores and for the order, or 0 where a voice has no model
+    seconds: float
+    narrow: float  # seconds
+    dynamic_range: float  # times the seconds
+    embedding: Array | float = 0.0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(own + vars(other)[name] for name, own in vars(self).items()))

@@ -1,6 +1,7 @@
 """The default recipe's front end: feature streams from one mel spectrogram, in three bands."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ BANDS = "wide", "narrow", "telephone"
 _WIDE, _NARROW, _TELEPHONE = range(len(BANDS))
 
 
+@cache
 def _filters(low: float, high: float) -> slice:
     """The filters that lie wholly between two frequencies."""
     inside = np.flatnonzero((_EDGES[:-2] >= low) & (_EDGES[2:] <= high + 1e-6))
@@ -27,6 +29,14 @@ def analyse(samples: Array) -> Features | None:
     if not speech.any():
         return None
     return Features(log_energies.astype(np.float16), speech, _band(log_energies[speech]))
+
+
+def dynamic_range(features: Features) -> float:
+    """In dB, between the outer tenths of each filter's levels, in a band that any channel has."""
+    ranked = np.sort(features.values[:, _filters(300, 3400)].astype(np.float32), axis=0)
+    return float(
+        np.mean(ranked[9 * len(ranked) // 10] - ranked[len(ranked) // 10]) * 10 / np.log(10)
+    )
 
 
 def _band(log_energies: Array) -> int:

@@ -15,6 +15,7 @@ from kowairo.mixture.covariance import Factored
 from kowairo.mixture.model import Mixture
 from kowairo.runtime.arrays import Array
 from kowairo.voices.gmm import front_end, ubm_files
+from kowairo.voices.gmm.augmentation import Rooms
 from kowairo.voices.gmm.front_end import FeatureStream
 from kowairo.voices.gmm.protocols import Summary
 from kowairo.voices.speech import Features
@@ -56,6 +57,19 @@ class MapBand:
         """What refinement is linear in."""
         pairs = zip(self.ubms, summary, strict=True)
         return np.concatenate([ubm.standardised(moments) for ubm, moments in pairs])
+
+    def supervector(self, summary: Summary) -> Array:
+        moments = summary[-1]
+        return self.ubms[-1].standardised(moments).reshape(len(moments), -1)[:, 1:].ravel()
+
+    def distance(self, summary: Summary) -> float:
+        pairs = zip(self.ubms, summary, strict=True)
+        return float(
+            np.mean([ubm.distance(moments, self.mean_relevance) for ubm, moments in pairs])
+        )
+
+    def divergences(self, bank: list[Bank]) -> Array:
+        return np.mean([ubm.divergences(own) for ubm, own in zip(self.ubms, bank, strict=True)], 0)
 
     def corrected(self, model: Array, change: Array) -> Array:
         """A model whose LLRs are greater by `standardised(summary) @ change`."""
@@ -134,6 +148,12 @@ class MapRecipe:
 
     def analyse(self, samples: Array) -> Features | None:
         return front_end.analyse(samples)
+
+    def copies(self, features: Features) -> list[Features]:
+        return [Rooms().copy_of(features)]
+
+    def dynamic_range(self, features: Features) -> float:
+        return front_end.dynamic_range(features)
 
 
 @lru_cache(2)

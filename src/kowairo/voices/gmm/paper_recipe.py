@@ -101,6 +101,21 @@ class PaperRecipe:
         values = cepstra[speech[: len(cepstra)]].astype(np.float32)
         return Features(values, np.ones(len(values), bool), 0) if len(values) else None
 
+    def copies(self, features: Features) -> list[Features]:
+        return []
+
+    def dynamic_range(self, features: Features) -> float:
+        return 0.0  # its features have no levels
+
+    def supervector(self, summary: Summary) -> Array:
+        return np.empty(0, np.float32)
+
+    def distance(self, summary: Summary) -> float:
+        return 1.0
+
+    def divergences(self, bank: list[Mixture]) -> Array:
+        return np.ones(len(bank))
+
     def rows(self, features: Features) -> Array:
         return features.values
 

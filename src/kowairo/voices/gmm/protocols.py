@@ -27,11 +27,20 @@ class Band(Protocol):
     def train(self, summary: Summary) -> Array:
         """A speaker's model."""
 
+    def supervector(self, summary: Summary) -> Array:
+        """A cheap likeness of the voice, for cosines. It may be empty."""
+
     def bank(self, models: Sequence[Array]) -> Any:
         """Models in the form that `llrs` takes."""
 
     def llrs(self, summaries: Sequence[Summary], banks: Iterable[Any]) -> Array:
         """(summaries, models): the mean log-likelihood llr (LLR) of a frame, to the UBM."""
+
+    def distance(self, summary: Summary) -> float:
+        """How far a few seconds of speech lie from the UBM. All its LLRs grow with that."""
+
+    def divergences(self, bank: Any) -> Array:
+        """(models,): the same for models."""
 
 
 class Recipe(Protocol):
@@ -60,3 +69,9 @@ class Recipe(Protocol):
 
     def analyse(self, samples: Array) -> Features | None:
         """None if there is no speech."""
+
+    def copies(self, features: Features) -> list[Features]:
+        """What a voice is trained on, besides the speech itself."""
+
+    def dynamic_range(self, features: Features) -> float:
+        """In dB. Noise and reverberation lessen it."""

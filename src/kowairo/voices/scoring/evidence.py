@@ -1,45 +1,35 @@
 """How a clip fits each enrolled voice, before any calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
 
 from kowairo.runtime.arrays import Array
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """How one clip fits each of the S speakers.
+    """Every field is (..., S), for S voices.
 
-    Refined models only decide the order. Scores come from the models as they were enrolled, for
-    which they are calibrated, so refining never lets more strangers in.
+    Scores come from the models as they were enrolled, for which they are calibrated, so refining
+    never lets more strangers in.
     """
 
-    llrs: Array  # (S,): mean log-likelihood ratios to the UBM
-    refined: Array  # (S,): the same under the refined models, where there are any
-    expected: Array  # (S,): the ratio that each speaker's own held-out speech got
-    enrolled: Array  # (S,): the seconds of speech that each was learned from
-    seconds: float
-    cosines: Array | None = None  # (S,): the encoder's, if it has run
+    llrs: Array  # to the UBM, divided by how far the clip and the voice lie from it
+    ranking: Array  # the LLRs that decide the order: of the refined models, where there are any
+    cosines: Array  # NaN where the encoder has not heard the clip, or the voice
+    enrolled: Array  # the seconds of speech in the voice
+    seconds: Array  # and in the clip
+    narrow: Array  # how many of the two are of narrow-band audio
+    enrolled_range: Array  # the dynamic range of the voice's speech, in dB; NaN if it is not known
+    dynamic_range: Array  # and of the clip
+
+    def among(self, voices: Array) -> Self:
+        """As if only these were enrolled."""
+        return type(self)(*self.table[..., voices])
 
     @property
-    def best(self) -> int:
-        return int(self.refined.argmax())
-
-    def among(self, speakers: Array) -> "Evidence":
-        """As if only these were enrolled."""
-        fields = self.llrs, self.refined, self.expected, self.enrolled
-        llrs, refined, expected, enrolled = (field[speakers] for field in fields)
-        cosines = None if self.cosines is None else self.cosines[speakers]
-        return Evidence(llrs, refined, expected, enrolled, self.seconds, cosines)
-
-
-@dataclass(frozen=True)
-class Tally:
-    """The frames of speech compared in each band, and their summed LLRs. These add up."""
-
-    frames: Array  # (bands,)
-    totals: Array  # (bands, 2, S): llrs and refined, or 0 where a speaker has no model
-    seconds: float
-    embedding: Array  # the sum of the windows'; (0,) if the encoder has not run
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(own + vars(other)[name] for name, own in vars(self).items()))
+    def table(self) -> Array:
+        """(fields, ..., S)"""
+        return np.array([getattr(self, field.name) for field in fields(self)])

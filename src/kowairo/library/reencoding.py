@@ -1,0 +1,98 @@
+"""Giving a library another encoder. It keeps no audio, so the recordings are read again."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from kowairo.corpus import Utterance, map_audio
+from kowairo.errors import LibraryError
+from kowairo.library.blobs import damaged
+from kowairo.library.staging import examined
+from kowairo.library.store import Clip, Store
+from kowairo.pretrained.encoder import Encoder
+from kowairo.runtime.arrays import Array
+from kowairo.runtime.progress import Progress
+from kowairo.runtime.spool import Spool
+from kowairo.voices.gmm.protocols import Recipe
+
+
+def reencode(
+    store: Store,
+    recipe: Recipe,
+    encoder: Encoder | None,
+    others: Sequence[Utterance],
+    progress: Progress,
+) -> list[str]:
+    """Clips are looked for where they were and among the `others`, and known by their hashes.
+
+    Returns the speakers of whom the encoder has heard nothing.
+    """
+    same = (
+        encoder
+        and (store.setting("encoder") or {}) | {"path": str(encoder.path)} == encoder.settings
+    )
+    with store.reading():
+        clips = store.clips(
+            "speaker NOT NULL AND NOT (? AND clips.id IN (SELECT clip FROM embeddings))", bool(same)
+        )
+        wanted = {clip.hash: clip.id for clip in clips} if encoder else {}
+        places = [_place(store, clip) for clip in clips]
+    with Spool[tuple[int, list[Array]]]() as found:
+        for digest, pieces in _heard(
+            recipe, encoder, [*dict.fromkeys([*places, *others])] if wanted else [], progress
+        ):
+            if digest in wanted:
+                found.add((wanted.pop(digest), pieces))
+        if wanted and not (same or len(found)):
+            raise LibraryError(
+                f"{store}: none of its recordings is where it was enrolled from, such as "
+                f"{clips[0].label}, so the encoder has nothing to hear. Say where they are now."
+            )
+        with store.erasing():
+            store.put_encoder(encoder.settings if encoder else None, anew=True)
+            for clip, pieces in found:
+                for position, windows in enumerate(pieces):
+                    store.put_embeddings(clip, position, windows)
+            speakers = store.voices()
+            heard = {
+                s.id: store.enrolment_data(store.clips_of(s.name)).embeddings for s in speakers
+            }
+            store.replace_models(
+                "embedding",
+                {key: np.sum([*own.values()], axis=0) for key, own in heard.items() if own},
+            )
+    return [speaker.name for speaker in speakers if encoder and not heard[speaker.id]]
+
+
+def _place(store: Store, clip: Clip) -> Utterance:
+    """An older library has only the label, which is often a path."""
+    with store.reading():
+        try:
+            place = json.loads(clip.place) if clip.place else {"recording": clip.label}
+            path = Path(place.pop("recording"))
+            return Utterance(str(path), path, **place)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise damaged("a clip") from None
+
+
+def _heard(
+    recipe: Recipe, encoder: Encoder | None, utterances: Sequence[Utterance], progress: Progress
+) -> Iterator[tuple[bytes, list[Array]]]:
+    """Each utterance's hash, and its pieces' embeddings."""
+    digests, pieces = defaultdict[int, bytes](bytes), defaultdict[int, list[Array]](list)
+    for piece, result in map_audio(
+        utterances, recipe.rate, partial(examined, recipe, encoder), progress
+    ):
+        if result:
+            digests[piece.index] += result.digest
+            pieces[piece.index] += [] if result.embeddings is None else [result.embeddings]
+        if piece.last:
+            yield (
+                hashlib.sha256(digests.pop(piece.index, b"")).digest(),
+                pieces.pop(piece.index, []),
+            )
