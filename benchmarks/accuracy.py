@@ -1,4 +1,4 @@
-"""Identification error of the default recipe."""
+"""Identification error of the default recipe's mixtures alone."""
 
 from dataclasses import replace
 
@@ -28,7 +28,7 @@ def closed_set():
         "minDCF",
     )
     for name, part in CORPORA.items():
-        result = evaluate(corpus(name) / part, corpus(name) / "test")
+        result = evaluate(corpus(name) / part, corpus(name) / "test", encoder="none")
         curve = result.verification
         row(
             name,
@@ -66,13 +66,16 @@ def bandwidth():
     )
     for name in "words", "crowd", "chapters":
         errors = []
-        with SpeakerLibrary() as wide:
+        with SpeakerLibrary(encoder="none") as wide:
             wide.enroll_all(corpus(name) / "enroll")
             for band_pass in False, True:
                 enroll, test = (
                     _on_the_telephone(corpus(name) / part, band_pass) for part in ("enroll", "test")
                 )
-                errors += [f"{evaluate(voices, test).error.value:.1%}" for voices in (wide, enroll)]
+                errors += [
+                    f"{evaluate(voices, test, encoder='none').error.value:.1%}"
+                    for voices in (wide, enroll)
+                ]
         row(name, *errors)
 
 

@@ -1,10 +1,10 @@
-"""Fusion with the encoder in KOWAIRO_ENCODER, and its cost beside that encoder in PyTorch.
+"""Fusion with the default encoder, and its cost beside sherpa-onnx's extractor.
 
-KOWAIRO_TORCH_ENCODER is the same network as TorchScript, from filterbanks to embeddings.
+The peer runs if KOWAIRO_PEERS is the Python of an environment that has it.
 """
 
 import os
-import sys
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,46 +12,104 @@ import numpy as np
 
 from benchmarks.timing import KOWAIRO, corpus, heading, row, run
 from kowairo import Encoder, SpeakerLibrary, evaluate
-from kowairo.corpus import read_source, stream
+from kowairo.corpus import read_source
 from kowairo.evaluation.metrics import sign_test
-
-ENCODER, PEER = map(os.environ.get, ("KOWAIRO_ENCODER", "KOWAIRO_TORCH_ENCODER"))
 
 
 def accuracy():
     heading(
-        "Closed-set error, and speakers missed (strangers named), with everybody enrolled",
-        *("Corpus", "Mixtures", "Encoder", "Fused", "p, beside the better part"),
-        *("Mixtures", "Encoder", "Fused"),
+        "Closed-set error, with everybody enrolled",
+        *(
+            "Corpus",
+            "Speakers",
+            "Clips",
+            "Mixtures",
+            "Encoder",
+            "Fused",
+            "p, beside the better part",
+        ),
     )
-    for name in "words", "crowd", "chapters":
-        with SpeakerLibrary(encoder=ENCODER) as library:
-            library.enroll_all(corpus(name) / "enroll")
-            fused = evaluate(library, corpus(name) / "test")
-        parts = [*fused.parts.values(), fused]
-        better = min(parts[:2], key=lambda part: part.error.value)
-        wrong = (np.array([c.answer != c.speaker for c in p.known]) for p in (better, fused))
-        row(
-            name,
-            *(f"{part.error.value:.1%}" for part in parts),
-            sign_test(*wrong),
-            *(f"{part.missed.value:.0%} ({part.admitted.value:.1%})" for part in parts),
-        )
+    for enrol, tests in (
+        ("words", ["words"]),
+        ("crowd", ["crowd"]),
+        ("chapters", ["chapters", "distant"]),
+    ):
+        with SpeakerLibrary() as library:
+            library.enroll_all(corpus(enrol) / "enroll", force=True)
+            for name in tests:
+                fused = evaluate(library, corpus(name) / "test")
+                parts = [*fused.parts.values(), fused]
+                better = min(parts[:2], key=lambda part: part.error.value)
+                wrong = (
+                    np.array([c.answer != c.speaker for c in p.known]) for p in (better, fused)
+                )
+                row(
+                    name,
+                    fused.n_speakers,
+                    fused.error.total,
+                    *(str(p.error) for p in parts),
+                    sign_test(*wrong),
+                )
+
+
+def one_person():
+    def by_speaker(name, clips):
+        found = {}
+        for utterance in read_source(corpus(name)):
+            found.setdefault(utterance.speaker, []).append(utterance)
+        return [own[:: max(len(own) // clips, 1)][:clips] for own in list(found.values())[:31]]
+
+    near, later, far = (
+        by_speaker(n, 6) for n in ("chapters/enroll", "chapters/test", "distant/test")
+    )
+    crowd = by_speaker("crowd/enroll", 5)
+    cases = {
+        "One reader, on several days": list(map(list.__add__, near, later)),
+        "One reader, near and across a room": list(map(list.__add__, near, far)),
+        "One person of crowd": crowd,
+        "Two readers": [a + b for a, b in pairwise(later)],
+        "Two people of crowd, on one microphone": [a + b for a, b in pairwise(crowd)],
+    }
+    heading(
+        "Names refused, or enrolled without some clip (and only asked about)",
+        "Audio",
+        "Names",
+        "Mixtures",
+        "With the encoder",
+    )
+    for title, groups in cases.items():
+        cells = []
+        for encoder in "none", None:
+            refused = asked = 0
+            for clips in groups:
+                with SpeakerLibrary(encoder=encoder) as library:
+                    report = library.enroll_all(clips, speaker="somebody")
+                refused += bool(report.failures)
+                asked += not report.failures and any("somebody else?" in n for n in report.notes)
+            cells.append(f"{refused} ({asked})")
+        row(title, len(groups), *cells)
 
 
 def speed():
-    heading("crowd's 1,000 test clips, on one core", "System", "CPU seconds", "Least cosine")
+    heading(
+        "crowd, as whole processes on one core", "Job", "CPU seconds", "sherpa-onnx's extractor"
+    )
+    peer = (
+        os.environ["KOWAIRO_PEERS"],
+        Path(__file__).with_name("extractor.py"),
+        Encoder.find().path,
+    )
     with TemporaryDirectory() as folder:
-        library, theirs = Path(folder, "team"), Path(folder, "embeddings.npy")
-        run(*KOWAIRO, "enroll", library, corpus("crowd/enroll"), "--encoder", ENCODER)
+        library = Path(folder, "team")
+        for command, part in ("enroll", "crowd/enroll"), ("identify", "crowd/test"):
+            ours = run(*KOWAIRO, command, library, corpus(part), threads=1)[1]
+            row(f"`{command}`", ours, run(*peer, corpus(part), threads=1)[1])
+        clip = next(corpus("chapters/test").glob("*/*"))  # a stranger's, so the encoder runs
         row(
-            "`identify`", run(*KOWAIRO, "identify", library, corpus("crowd/test"), threads=1)[1], ""
+            "`identify`, one clip",
+            min(run(*KOWAIRO, "identify", library, clip, threads=1)[1] for _ in range(5)),
+            "",
         )
-        peer = sys.executable, Path(__file__).with_name("torch_encoder.py"), PEER
-        seconds = run(*peer, corpus("crowd/test"), theirs, threads=1)[1]
-        clips = [piece.samples for piece in stream(read_source(corpus("crowd/test"))[:100], 16000)]
-        cosines = np.vecdot(Encoder.open(ENCODER).embed(clips, 16000), np.load(theirs)[:100])
-        row("The encoder alone, in PyTorch", seconds, f"{cosines.min():.6f}")
 
 
-TABLES = [accuracy] * bool(ENCODER) + [speed] * bool(ENCODER and PEER)
+TABLES = [accuracy, one_person] + [speed] * ("KOWAIRO_PEERS" in os.environ)

@@ -1,4 +1,4 @@
-"""The speaker commands as whole processes, beside the usual librosa and scikit-learn recipe."""
+"""The speaker commands with no encoder, beside the usual librosa and scikit-learn recipe."""
 
 import json
 import sys
@@ -12,6 +12,7 @@ from kowairo.corpus import Utterance, read_source
 from kowairo.corpus.utterance import Samples
 from tests.support.examples import samples_of
 
+PLAIN = "--encoder", "none"
 USUAL = [sys.executable, Path(__file__).with_name("usual_recipe.py")]
 
 
@@ -31,8 +32,8 @@ def commands():
 
     with TemporaryDirectory() as folder:
         library, models = Path(folder, "all.kowairo"), Path(folder, "models")
-        cpu = run(*KOWAIRO, "enroll", Path(folder, "one.kowairo"), enroll, threads=1)[1]
-        row("`enroll`", cpu, run(*KOWAIRO, "enroll", library, enroll)[0], "")
+        cpu = run(*KOWAIRO, "enroll", Path(folder, "one.kowairo"), enroll, *PLAIN, threads=1)[1]
+        row("`enroll`", cpu, run(*KOWAIRO, "enroll", library, enroll, *PLAIN)[0], "")
         command = [*USUAL, "enroll", models, enroll]
         wall = run(*command)[0]  # first, so that librosa has compiled its functions
         row(
@@ -67,7 +68,10 @@ def commands():
 def growth():
     heading("Adding a speaker of 30 s", "Speakers in the library", "Seconds", "MB of file")
     voice = samples_of(corpus("chapters/enroll/84"))
-    with TemporaryDirectory() as folder, SpeakerLibrary(path := Path(folder, "l")) as library:
+    with (
+        TemporaryDirectory() as folder,
+        SpeakerLibrary(path := Path(folder, "l"), encoder="none") as library,
+    ):
         for size in 10, 1000:
             names = range(len(library.speakers()), size)
             library.enroll_all(

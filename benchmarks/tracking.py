@@ -109,21 +109,38 @@ def crowd():
 
 
 def naming():
-    heading("programme, with chapters enrolled", "Library", "Named rightly", "Wrongly", "Labelled")
-    (truth,) = load_rttm(corpus("programme/programme.rttm")).values()
+    heading(
+        "Speech named, with chapters enrolled",
+        "Library",
+        "Corpus",
+        "Rightly",
+        "Wrongly",
+        "Labelled",
+    )
     for encoder in "none", None:
         with SpeakerLibrary(encoder=encoder) as library:
             library.enroll_all(corpus("chapters/enroll"))
-            turns = list(track(corpus("programme/programme.ogg"), library))
-        named = _annotation(turn for turn in turns if not turn.speaker.startswith("speaker-"))
-        found = IdentificationErrorRate()(
-            truth, named, uem=truth.get_timeline().support(), detailed=True
-        )
-        unnamed = sum(t.end - t.start for t in turns if t.speaker.startswith("speaker-"))
-        shares = (
-            f"{s / found['total']:.1%}" for s in (found["correct"], found["confusion"], unnamed)
-        )
-        row("Mixtures" if encoder else "With the encoder", *shares)
+            for name in "panels", "programme":
+                metric, unnamed = (
+                    IdentificationErrorRate(collar=0.5),
+                    IdentificationErrorRate(collar=0.5),
+                )
+                for file in sorted(corpus(name).glob("*.ogg")):
+                    (truth,), turns = (
+                        load_rttm(file.with_suffix(".rttm")).values(),
+                        list(track(file, library)),
+                    )
+                    for each, labelled in (metric, False), (unnamed, True):
+                        own = _annotation(
+                            t for t in turns if t.speaker.startswith("speaker-") == labelled
+                        )
+                        each(truth, own, uem=truth.get_timeline().support())
+                seconds = metric["correct"], metric["confusion"], unnamed["confusion"]
+                row(
+                    "Mixtures" if encoder else "With the encoder",
+                    name,
+                    *(f"{s / metric['total']:.1%}" for s in seconds),
+                )
 
 
 def _errors(texts, heard):
