@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 from conversations import RATE, conversation, read, write
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from kowairo import diarization
 from kowairo.corpus import read_source
@@ -232,4 +233,5 @@ def main(corpora, folder, *steps):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with threadpool_limits(1):  # the cache takes one thread at a time
+        main(*sys.argv[1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from kowairo.diarization.settings import Settings
 from kowairo.features.vad import RATE
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
+from kowairo.runtime.workers import ahead
 from kowairo.voices.embeddings import unit
 
 _LEAST_SECONDS = 0.4
+_JOB = 6  # clips
 _GRAIN = RATE // 10  # clips are cropped to a multiple, since those of one length run together
 _DECOY_SPEEDS, _LOPSIDED = (0.78, 1.28), 0.6  # CAM++ gives two decoys a cosine under 0.5
 
@@ -57,7 +60,10 @@ class Listener:
     def _embed(self, clips: Sequence[Array]) -> Array:
         clips = [c[len(c) % _GRAIN // 2 :][: len(c) // _GRAIN * _GRAIN] for c in clips]
         clips = [clip * np.float32(0.1 / (clip.std() + 1e-12)) for clip in clips]
-        embeddings = self._encoder.embed(clips, RATE)
+        order = np.argsort([-len(clip) for clip in clips], kind="stable")
+        jobs = ([clips[i] for i in order[n : n + _JOB]] for n in range(0, len(clips), _JOB))
+        found = ahead(partial(self._encoder.embed, rate=RATE), jobs)
+        embeddings = np.vstack(list(found))[order.argsort()]
         if self._common is None:
             self._common = self._common_direction(max(clips, key=len)[: 2 * RATE])
         return unit(embeddings - np.outer(embeddings @ self._common, self._common))

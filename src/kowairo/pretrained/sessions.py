@@ -39,6 +39,7 @@ def _loaded(path: Path, sha256: str, process: int) -> Any:
         raise ModelError(f"{path}: the file has changed since it was opened")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.enable_mem_pattern = False  # it would double the memory, and is no faster
     try:
         return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors have no other base
