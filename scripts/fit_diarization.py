@@ -37,6 +37,7 @@ FITTING, REPORTING = range(150), range(150, 200)  # seeds
 EMBEDDED = "embedded reliability", "cosine", "sure cosine", "embedded distance", "embedded baseline"
 CLUSTERING = {
     "certain": (3, 8),
+    "probable": (1, 4),
     "likely": (0.5, 3),
     "same": (-0.7, 0.7),
     "speaker_seconds": ((0.8, 6), (1.6, 6)),

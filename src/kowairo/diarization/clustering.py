@@ -17,6 +17,7 @@ from kowairo.runtime.arrays import Array
 _PRIOR_PAIRS, _EMBEDDED_PAIRS, _EMBEDDED_POWER = 6.0, 4.0, 0.8
 _HALF_RELIABLE = 3.0  # seconds of supervectors
 APART = 60.0  # the odds against two whose channels differ
+_FEW = 10  # speakers
 _ROWS = 64
 
 
@@ -24,7 +25,7 @@ class Linkage:
     """Clusters as they are joined, with the log odds that each two are one speaker."""
 
     def __init__(self, clusters: Clusters, typical: float, settings: Settings) -> None:
-        self._typical, self._weights = typical, settings.linkage
+        self._typical, self._settings = typical, settings
         sums = clusters.supervectors, clusters.embeddings, clusters.seconds[:, 1:]
         self._products = np.array([*(s @ s.T for s in sums), *clusters.links.T], np.float32)
         self._tallies, self.sizes = clusters.tallies.copy(), clusters.sizes
@@ -42,12 +43,16 @@ class Linkage:
         return np.unique(self._owners, return_inverse=True)[1]
 
     def best(self) -> Iterator[tuple[int, int, float]]:
-        """The likeliest pair, again and again. The caller must `join` or `part` each."""
+        """The likeliest pair, again and again. The caller must `join` or `part` each.
+
+        Among more speakers than the weights were fitted on, any two are less likely to be one.
+        """
         while True:
             i, j = sorted(divmod(int(self.odds.argmax()), len(self.odds)))
             if (odds := max(self.odds[i, j], self.odds[j, i])) == -np.inf:
                 return
-            yield i, j, odds
+            speakers = (self.sizes >= self._settings.speaker_seconds[1]).sum()
+            yield i, j, odds - self._settings.crowding * np.log(max(speakers / _FEW, 1))
 
     def join(self, i: int, j: int) -> None:
         self._products[:, i] += self._products[:, j]
@@ -108,7 +113,7 @@ class Linkage:
     def _odds(self, rows: Array) -> Array:
         cues = self.cues(rows)
         unheard, heard = (
-            sum(weight * cues[name] for name, weight in self._weights[kind].items())
+            sum(weight * cues[name] for name, weight in self._settings.linkage[kind].items())
             for kind in ("unheard", "heard")
         )
         odds = np.where(cues["embedded reliability"] > 0, heard, unheard)

@@ -27,6 +27,7 @@ from kowairo.runtime.spool import Spool
 
 _STRETCH_SECONDS = 8 * 60  # of speech
 _STRETCH_PIECES = 12
+_FIRST_SHARE = 0.75  # of the encoder's allowance; the rest waits for what it shows
 _CLIP_SECONDS, _KEPT_SECONDS = 6, 1800  # of clean speech: at a time, and of all speakers
 
 
@@ -73,7 +74,7 @@ class Diarizer:
     def __init__(self, models: Models, count: Count | None = None, kept: float = 0) -> None:
         self._settings, self._count, self._kept = models.settings, count or Count(), kept
         self._listener = Listener(models.encoder, models.settings) if models.encoder else None
-        self._allowance, self._waiting = models.settings.allowance[0], list[Speech]()
+        self._spent, self._waiting = 0.0, list[Speech]()
         self._files, self._pause = ExitStack(), models.pause
         self._stretches = self._files.enter_context(Spool[Blocks]())
         self._audio = self._files.enter_context(Spool[list[Array]]())
@@ -132,23 +133,23 @@ class Diarizer:
         The rest of its allowance goes to clusters that it has still heard little of.
         """
         settings, least = self._settings, 2 * self._count.least - 1
-        allowance = self._allowance + settings.allowance[1] * blocks.seconds.sum()
+        total = max(settings.allowance[0], settings.allowance[1] * self._seconds)
 
         linkage = self._linkage(self._of(blocks, labels))
         for i, j, odds in linkage.best():
-            affordable = np.minimum(linkage.sizes, settings.clip_seconds).sum() < 0.9 * allowance
-            if odds < (settings.certain if affordable else 0) or linkage.alive.sum() <= least:
+            cost = np.minimum(linkage.sizes, settings.clip_seconds).sum()
+            limit = settings.certain if cost < _FIRST_SHARE * (total - self._spent) else settings.probable
+            if odds < limit or linkage.alive.sum() <= least:
                 break
             linkage.join(i, j)
         labels = groups = renumbered(labels, linkage.groups)
-        for again in False, True:
-            if again:
+        for share in _FIRST_SHARE, 1:
+            if share == 1:
                 linkage = self._linkage(self._of(blocks, labels))
-                groups = renumbered(labels, agglomerate(linkage, settings.likely))
-            clips = listener.clips(blocks, groups, allowance)
-            allowance -= sum(blocks.seconds[clip].sum() for clip in clips)
+                groups = renumbered(labels, agglomerate(linkage, settings.probable))
+            clips = listener.clips(blocks, groups, share * (total - self._spent))
+            self._spent += sum(blocks.seconds[clip].sum() for clip in clips)
             blocks = listener.hear(blocks, clips, sounds)
-        self._allowance = min(allowance, settings.allowance[0])
         return blocks, labels
 
     def _resegmented(self, clusters: Clusters, fewest: float) -> Clusters:

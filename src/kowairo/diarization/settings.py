@@ -30,13 +30,15 @@ class Settings:
     channel_cepstra: int = 4  # these tell more of the room than of the speaker
     clip_seconds: float = 3  # the most that the encoder hears at once
     half_reliable: float = 1.2  # the embedding of so short a clip is half noise
-    allowance: tuple[float, float] = (80, 0.18)  # the encoder's seconds, and more for each second
+    allowance: tuple[float, float] = (120, 0.3)  # the encoder's seconds, or its share if more
     ample: float = 8  # of one cluster, for the encoder
     # Clustering: the weights of the cues, without embeddings of both clusters and with them
     linkage: dict[str, dict[str, float]] = field(default_factory=_fitted)
     certain: float = 5  # the odds from which the encoder is not asked
+    probable: float = 2.5  # and under which it must be
     likely: float = 1.5  # those from which clusters are joined before the first resegmentation
     same: float = 0  # and in the end
+    crowding: float = 1.5  # the fall in all odds, as the log of the speakers passes that of a few
     speaker_seconds: tuple[float, float] = (1.6, 6)  # the least: a hundredth of all, within these
     # Resegmentation: weights against the mixtures' log-likelihoods, for a second of speech
     relevance: float = 4  # of MAP adaptation
