@@ -293,7 +293,7 @@ def fit(cases, columns):
 
 
 def calibrated(cases, columns):
-    weights = fit([case for case in cases if case.size != 28], columns)
+    weights = fit(cases, columns)
     found = defaultdict(list)
     for case in cases:
         matches, shares = (

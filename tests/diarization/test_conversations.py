@@ -86,7 +86,9 @@ def test_a_live_line_comes_within_three_seconds_of_its_turns_end(segmenter):
 
 def test_the_encoder_hears_part_of_a_long_recording(corpora, segmenter, encoder, monkeypatch):
     heard, embed = [], Encoder.embed
-    monkeypatch.setattr(Encoder, "embed", lambda *a, **k: heard.extend(map(len, a[1])) or embed(*a, **k))
+    monkeypatch.setattr(
+        Encoder, "embed", lambda *a, **k: heard.extend(map(len, a[1])) or embed(*a, **k)
+    )
     samples = samples_of(corpora / "programme/programme.ogg")[: 600 * RATE]
     (labels,) = read_rttm(corpora / "programme/programme.rttm").values()
     truth = [(start, min(end, 600), who) for start, end, who, _ in labels if start < 600]

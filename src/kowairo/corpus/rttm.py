@@ -19,7 +19,7 @@ from kowairo.runtime.outputs import Kind, holds_data
 from kowairo.runtime.text import printable
 
 _LEAST_SECONDS = 0.5  # of a stretch to learn from
-_BARE = re.compile(r"S?\d{1,2}|[A-Z]")  # in RTTM, these too are labels of one recording
+_BARE = re.compile(r"S\d{1,2}|\d|[A-Z]")  # in RTTM, these too are labels of one recording
 _OTHER_TYPES = (
     *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
     *("FILLER", "EDIT", "IP", "SU", "CB", "A/P"),

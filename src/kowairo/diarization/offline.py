@@ -138,7 +138,11 @@ class Diarizer:
         linkage = self._linkage(self._of(blocks, labels))
         for i, j, odds in linkage.best():
             cost = np.minimum(linkage.sizes, settings.clip_seconds).sum()
-            limit = settings.certain if cost < _FIRST_SHARE * (total - self._spent) else settings.probable
+            limit = (
+                settings.certain
+                if cost < _FIRST_SHARE * (total - self._spent)
+                else settings.probable
+            )
             if odds < limit or linkage.alive.sum() <= least:
                 break
             linkage.join(i, j)

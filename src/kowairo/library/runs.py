@@ -92,7 +92,13 @@ class Run:
             yield
             sql.executemany("DELETE FROM runs WHERE id = ?", zip(self._runs))
             sql.execute("DELETE FROM runs WHERE heartbeat < ?", (time.time() - _DEAD_SECONDS,))
+            free, pages = (
+                sql.execute(f"PRAGMA {name}_count").fetchone()[0] for name in ("freelist", "page")
+            )
         self._beaten = 0
+        if free > pages / 2:
+            with suppress(LibraryError):  # it only gives back room, which has been zeroed
+                self.store.compact()
 
 
 def unfinished(store: Store) -> Counter[str]:
