@@ -71,6 +71,16 @@ def test_a_dropped_clip_leaves_nothing(tmp_path, network):
     assert not any(mark in wrong.read_bytes() for mark in marks)
 
 
+def test_a_path_is_the_file_that_is_there_now(monkeypatch):
+    library = SpeakerLibrary(encoder="none")
+    monkeypatch.chdir(VOICES / "ada")
+    library.enroll("ada", ["1.ogg", "2.ogg", "3.ogg"])
+    library.enroll("ben", VOICES / "ben")
+    monkeypatch.chdir(VOICES / "ben")
+    library.drop("1.ogg")
+    assert [speaker.clips for speaker in library.speakers()] == [3, 3]
+
+
 def test_merged_names_are_one_speaker_with_what_both_had_learned(tmp_path, network):
     first, *rest = sorted((VOICES / "ada").glob("*.ogg"))
     right = enrolled(tmp_path / "right", network, ada=VOICES / "ada")

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from kowairo.errors import LibraryError
@@ -56,13 +57,17 @@ def merge(store: Store, recipe: Recipe, source: str, target: str) -> None:
 
 
 def _found(store: Store, keys: Sequence[str]) -> list[Clip]:
-    """By a clip's id, its source as listed, or the path of its file."""
-    clips, found = store.clips(), []
+    """By a clip's id, the path of its file, or else its source as listed.
+
+    That comes last, since it may be a path from another folder.
+    """
+    known, found = defaultdict[tuple[str, str | None], list[Clip]](list), []
+    for clip in store.clips():
+        for way in ("id", clip.key), ("path", _path(clip)), ("source", clip.label):
+            known[way].append(clip)
     for key in keys:
         path = os.path.abspath(key)  # noqa: PTH100  (which also removes any "..")
-        fitting = [c for c in clips if key in (c.key, c.label)] or [
-            c for c in clips if _path(c) == path
-        ]
+        fitting = known["id", key] or known["path", path] or known["source", key]
         if len(fitting) != 1:
             cause = f"{len(fitting)} clips are from {key}" if fitting else f"it has no clip {key}"
             raise LibraryError(f"{store}: {cause}. Give an id that `kowairo speakers clips` lists.")
@@ -75,8 +80,8 @@ def _path(clip: Clip) -> str | None:
 
 
 def _without(store: Store, clips: Sequence[Clip]) -> dict[str, list[Clip]]:
-    names = dict.fromkeys(clip.name for clip in clips)
-    return {name: [clip for clip in store.clips_of(name) if clip not in clips] for name in names}
+    names, gone = dict.fromkeys(clip.name for clip in clips), set(clips)
+    return {name: [clip for clip in store.clips_of(name) if clip not in gone] for name in names}
 
 
 def _retrain(store: Store, recipe: Recipe, clips: Mapping[str, list[Clip]]) -> None:
