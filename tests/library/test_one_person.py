@@ -3,7 +3,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import soxr
 from support.commands import kowairo
+from support.encoders import write_encoder
 from support.examples import CLIPS, TALK, VOICES, samples_of
 from support.sounds import write
 
@@ -31,6 +33,13 @@ def test_a_conversation_is_refused_unless_by_force():
     assert "3 people speak in it" in library.enroll_all(TALK, speaker="all").failures[0][1]
     assert (library.speakers(), library.unfinished()) == ([], {})
     assert library.enroll_all(TALK, speaker="all", force=True).speakers
+
+
+def test_an_encoder_of_unknown_scale_does_not_count_the_people(tmp_path):
+    library = SpeakerLibrary(encoder=write_encoder(tmp_path / "tiny.onnx"))
+    narrow = soxr.resample(samples_of(VOICES / "ben"), 16000, 8000)
+    assert library.enroll_all((narrow, 8000), speaker="ben").failures == []
+    assert "3 people speak in it" in library.enroll_all(TALK, speaker="all").failures[0][1]
 
 
 def test_of_a_recording_that_is_nearly_all_one_persons_that_part_is_used():

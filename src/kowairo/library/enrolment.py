@@ -24,6 +24,7 @@ from kowairo.runtime.spool import Spool
 from kowairo.runtime.threads import serial_blas
 from kowairo.runtime.workers import spread
 from kowairo.voices.consistency import Outliers, outliers
+from kowairo.voices.embeddings import is_calibrated
 from kowairo.voices.gmm.protocols import Recipe
 from kowairo.voices.speech import EnrolmentData
 from kowairo.voices.training import LEAST_SECONDS, Voice, train
@@ -107,7 +108,8 @@ class Enroller:
             if self.store.enrolment_data([c]).seconds >= one_person.CONVERSATION_SECONDS
         ]
         if clips:
-            models, excerpts = Models(Segmenter.find(), self.encoder), []
+            known = self.encoder and is_calibrated(self.encoder)  # another's scale would mislead
+            models, excerpts = Models(Segmenter.find(), self.encoder if known else None), []
             for place, parts in one_person.conversations(
                 [whole[c] for c in clips], models, report, run.beating(self.progress)
             ):
