@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -33,6 +35,14 @@ def test_a_conversation_is_refused_unless_by_force():
     assert "3 people speak in it" in library.enroll_all(TALK, speaker="all").failures[0][1]
     assert (library.speakers(), library.unfinished()) == ([], {})
     assert library.enroll_all(TALK, speaker="all", force=True).speakers
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
+def test_a_conversation_is_refused_from_a_pipe_too(tmp_path):
+    command = ["enroll", tmp_path / "team", "/dev/stdin", "--speaker", "all"]
+    arguments = [sys.executable, "-m", "kowairo", *command]
+    run = subprocess.run(arguments, input=TALK.read_bytes(), capture_output=True, check=False)
+    assert b"3 people speak in it" in run.stderr
 
 
 def test_an_encoder_of_unknown_scale_does_not_count_the_people(tmp_path):

@@ -1,12 +1,15 @@
 """Enrolling: stage the clips, train each voice, and make them all visible at once."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 from kowairo.corpus import Utterance
 from kowairo.corpus.decoding import buffered
+from kowairo.corpus.utterance import Encoded, Recording
 from kowairo.diarization.models import Models
 from kowairo.errors import LibraryError, SourceError
 from kowairo.features.vad import FRAME_RATE
@@ -50,7 +53,7 @@ class Enroller:
 
     def enroll(self, utterances: Sequence[Utterance]) -> Enrolment:
         """If another process erases its clips, it starts again."""
-        utterances = [replace(u, recording=buffered(u.recording)) for u in utterances]
+        utterances = _rereadable(utterances)
         with serial_blas():
             for _ in range(_ATTEMPTS - 1):
                 try:
@@ -191,6 +194,19 @@ def outdated(store: Store) -> list[str]:
     """Those whom an older release trained, without the copies for other rooms."""
     lacking = "NOT EXISTS (SELECT 1 FROM models WHERE speaker = id AND kind = 'supervector')"
     return [voice.name for voice in store.voices(lacking)]
+
+
+def _rereadable(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """A recording may be decoded again, and a pipe gives its bytes once."""
+
+    @cache
+    def kept(recording: Recording) -> Recording:
+        with suppress(OSError):  # decoding will name the cause
+            if isinstance(recording, Path) and recording.is_fifo():
+                return Encoded(recording.read_bytes(), str(recording))
+        return buffered(recording)
+
+    return [replace(u, recording=kept(u.recording)) for u in utterances]
 
 
 def _checked(
