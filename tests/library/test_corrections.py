@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.commands import kowairo
 from support.encoders import write_encoder
-from support.examples import CLIPS, VOICES, samples_of
+from support.examples import CLIPS, TALK, VOICES, samples_of
 
 from kowairo import SpeakerLibrary
 from kowairo.errors import LibraryError
@@ -132,6 +132,17 @@ def test_an_encoder_is_added_and_changed_later(tmp_path, network):
     assert "none of its recordings" in run.err
     assert kowairo("speakers", "encoder", late, network, moved).status == 0
     assert contents(late) == contents(right)
+
+
+def test_excerpts_are_found_in_a_recording_that_has_moved(tmp_path, network):
+    (tmp_path / "here").mkdir()
+    talk = shutil.copy(TALK, tmp_path / "here")
+    for name, encoder in ("right", network), ("late", "none"):
+        with SpeakerLibrary(tmp_path / name, encoder=encoder) as library:
+            library.enroll_all(talk, rttm=TALK.with_suffix(".rttm"))
+    moved = (tmp_path / "here").rename(tmp_path / "moved")
+    assert kowairo("speakers", "encoder", tmp_path / "late", network, moved).status == 0
+    assert contents(tmp_path / "late") == contents(tmp_path / "right")
 
 
 def test_a_speaker_whose_recordings_are_gone_goes_on_by_the_mixtures(tmp_path, encoder):

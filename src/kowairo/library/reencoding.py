@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -42,10 +43,9 @@ def reencode(
         )
         wanted = {clip.hash: clip.id for clip in clips} if encoder else {}
         places = [_place(store, clip) for clip in clips]
+    candidates = dict.fromkeys([*places, *_moved(places, others), *others] if wanted else ())
     with Spool[tuple[int, list[Array]]]() as found:
-        for digest, pieces in _heard(
-            recipe, encoder, [*dict.fromkeys([*places, *others])] if wanted else [], progress
-        ):
+        for digest, pieces in _heard(recipe, encoder, list(candidates), progress):
             if digest in wanted:
                 found.add((wanted.pop(digest), pieces))
         if wanted and not (same or len(found)):
@@ -78,6 +78,24 @@ def _place(store: Store, clip: Clip) -> Utterance:
             return Utterance(str(path), path, **place)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise damaged("a clip") from None
+
+
+def _moved(places: Sequence[Utterance], others: Sequence[Utterance]) -> Iterator[Utterance]:
+    """Each excerpt or channel again, of the other file whose path ends most like its own."""
+    endings = defaultdict[tuple[str, ...], dict[Path, None]](dict)
+    for other in others:
+        if isinstance(path := other.recording, Path) and other.is_whole:
+            for ending in _endings(path):
+                endings[ending][path] = None
+    for place in places:
+        if not place.is_whole or place.channel or place.track:
+            paths = next(filter(None, map(endings.get, _endings(Path(place.id)))), ())
+            yield from (replace(place, id=str(path), recording=path) for path in paths)
+
+
+def _endings(path: Path) -> list[tuple[str, ...]]:
+    """The longest first."""
+    return [path.parts[i:] for i in range(len(path.parts))]
 
 
 def _heard(
