@@ -134,14 +134,19 @@ def test_an_encoder_is_added_and_changed_later(tmp_path, network):
     assert contents(late) == contents(right)
 
 
-def test_excerpts_are_found_in_a_recording_that_has_moved(tmp_path, network):
+@pytest.mark.parametrize("placed", [True, False])
+def test_excerpts_are_found_in_a_recording_that_has_moved(placed, tmp_path, network):
     (tmp_path / "here").mkdir()
     talk = shutil.copy(TALK, tmp_path / "here")
     for name, encoder in ("right", network), ("late", "none"):
         with SpeakerLibrary(tmp_path / name, encoder=encoder) as library:
             library.enroll_all(talk, rttm=TALK.with_suffix(".rttm"))
     moved = (tmp_path / "here").rename(tmp_path / "moved")
-    assert kowairo("speakers", "encoder", tmp_path / "late", network, moved).status == 0
+    if not placed:  # as in formats 1 and 2
+        with closing(sqlite3.connect(tmp_path / "late")) as sql, sql:
+            sql.execute("UPDATE clips SET place = NULL")
+    rttm = [] if placed else ["--rttm", TALK.with_suffix(".rttm")]
+    assert kowairo("speakers", "encoder", tmp_path / "late", network, moved, *rttm).status == 0
     assert contents(tmp_path / "late") == contents(tmp_path / "right")
 
 

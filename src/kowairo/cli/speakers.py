@@ -195,6 +195,9 @@ def encoder_(
     sources: Annotated[
         list[Path] | None, Argument(metavar="[SOURCE]...", help="Recordings that have moved.")
     ] = None,
+    rttm: Annotated[
+        Path | None, Option(metavar="FILE", help="The RTTM file by which 0.2.0 enrolled them.")
+    ] = None,
     conventions: o.Conventions = None,
     channel: o.Channel = None,
     audio_track: o.Track = None,
@@ -204,7 +207,7 @@ def encoder_(
     moved = o.read(sources or [], channel, audio_track, run_commands)
     with kowairo.SpeakerLibrary(library) as opened, progress_bar() as progress:
         chosen = o.chosen_encoder(file, conventions) if conventions else file
-        unheard = opened.set_encoder(chosen, moved, progress=progress)
+        unheard = opened.set_encoder(chosen, moved, rttm=rttm, progress=progress)
         say(f"{library} now uses {opened.encoder.path if opened.encoder else 'no encoder'}.")
     if unheard:
         say(f"These go on by their mixtures, since their recordings are gone: {', '.join(unheard)}")

@@ -51,7 +51,8 @@ def reencode(
         if wanted and not (same or len(found)):
             raise LibraryError(
                 f"{store}: none of its recordings is where it was enrolled from, such as "
-                f"{clips[0].label}, so the encoder has nothing to hear. Say where they are now."
+                f"{clips[0].label}, so the encoder has nothing to hear. Say where they are now, "
+                "with the --rttm or --channel that they were enrolled by."
             )
         with store.erasing():
             store.put_encoder(encoder.settings if encoder else None, anew=True)

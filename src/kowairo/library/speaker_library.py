@@ -281,19 +281,24 @@ class SpeakerLibrary:
         encoder: Encoder | str | PathLike[str] | None = None,
         source: Source = (),
         *,
+        rttm: str | PathLike[str] | None = None,
         progress: Progress = silent,
     ) -> list[str]:
         """Add or change the encoder, by default to the usual one, or take it away with "none".
 
-        The recordings are read again where they were, and in `source` if they have moved. Returns
-        the speakers of whom none was found, who go on by their mixtures.
+        The recordings are read again where they were, and in `source` if they have moved. A
+        library of 0.2.0 needs the `rttm` file too, if it was enrolled by one. Returns the speakers
+        of whom nothing was found, who go on by their mixtures.
         """
         if (chosen := Encoder.find(encoder)) is None and encoder is None:
             raise ModelError(f"{self._store}: there is no encoder to give it. Name one.")
         self._check(chosen)
-        unheard = reencoding.reencode(
-            self._existing(), self.recipe, chosen, read_source(source), progress
-        )
+        others = read_source(source)
+        if rttm is not None and not others:
+            raise UsageError("Give the recordings that the RTTM file is of.")
+        if rttm is not None:
+            others = with_rttm(others, Path(rttm))
+        unheard = reencoding.reencode(self._existing(), self.recipe, chosen, others, progress)
         self._given, self._encoder = None, chosen
         return unheard
 
