@@ -150,6 +150,14 @@ def test_excerpts_are_found_in_a_recording_that_has_moved(placed, tmp_path, netw
     assert contents(tmp_path / "late") == contents(tmp_path / "right")
 
 
+def test_an_open_library_follows_when_its_encoder_is_taken_away(tmp_path, network):
+    path = enrolled(tmp_path / "team", network, ada=VOICES / "ada")
+    with SpeakerLibrary(path) as library, SpeakerLibrary(path) as other:
+        assert library.encoder
+        other.set_encoder("none")
+        assert library.enroll("ben", VOICES / "ben").clips == 4
+
+
 def test_a_speaker_whose_recordings_are_gone_goes_on_by_the_mixtures(tmp_path, encoder):
     voices = shutil.copytree(VOICES, tmp_path / "voices")
     with SpeakerLibrary(encoder="none") as library:

@@ -117,7 +117,8 @@ class SpeakerLibrary:
                     f"{self._store}: it was made without an encoder, so add one first "
                     "with `kowairo speakers encoder`."
                 )
-        elif self._encoder is None or self._encoder.sha256 != own["sha256"]:
+            return None
+        if self._encoder is None or self._encoder.sha256 != own["sha256"]:
             self._encoder = Encoder.recorded(
                 own, self._store.path or Path("the library"), self._given
             )
