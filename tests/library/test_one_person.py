@@ -82,14 +82,17 @@ def test_mixtures_cannot_tell_that_from_another_microphone_and_so_ask():
     assert "ada-1.ogg does not sound like the rest of ben" in note
 
 
-def test_days_are_not_taken_for_people(tmp_path):
+@pytest.mark.parametrize("encoded", [False, True])
+def test_days_are_not_taken_for_people(encoded, request, tmp_path):
+    encoder = request.getfixturevalue("encoder").path if encoded else "none"
     for name in "ada", "ben":
         for n, day in enumerate(["monday", "tuesday"] * 2, 1):
             (tmp_path / "L" / name / day).mkdir(parents=True, exist_ok=True)
             shutil.copy(VOICES / name / f"{n}.ogg", tmp_path / "L" / name / day)
-    run = kowairo("enroll", tmp_path / "team", *(tmp_path / "L").iterdir())
+    run = kowairo("enroll", tmp_path / "team", *(tmp_path / "L").iterdir(), "--encoder", encoder)
     assert (run.status, run.out) == (1, "")
-    assert "sound like different people" in run.err
+    assert run.err.count("Left out monday") == run.err.count("Left out tuesday") == 1
+    assert "Enrol the folder above" in run.err
     assert kowairo("enroll", tmp_path / "team", tmp_path / "L").status == 0
 
 

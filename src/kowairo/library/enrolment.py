@@ -150,9 +150,12 @@ class Enroller:
                 report.notes.extend(adviser.review(name, voice) if new[name] else ())
                 trained[name] = voices.add(voice), kept
         twins = list(adviser.twins(trained))
-        for name, cause in one_person.crossed(new, doubted.union(*twins)):
-            trained.pop(name, None)
-            report.failures.append((name, cause))
+        crossed = dict(one_person.crossed(new, doubted.union(*twins)))
+        trained = {name: own for name, own in trained.items() if name not in crossed}
+        report.failures[:] = [
+            *(f for f in report.failures if f[0] not in crossed),
+            *crossed.items(),
+        ]
         report.notes.extend(f"{a} and {b} sound like one person." for a, b in twins if a in trained)
         return trained
 
