@@ -11,7 +11,7 @@ from support.commands import kowairo
 from support.encoders import write_encoder
 from support.examples import CLIPS, TALK, VOICES, samples_of
 
-from kowairo import SpeakerLibrary
+from kowairo import Encoder, SpeakerLibrary
 from kowairo.errors import LibraryError
 from kowairo.library.speaker_library import store_of
 
@@ -148,6 +148,15 @@ def test_excerpts_are_found_in_a_recording_that_has_moved(placed, tmp_path, netw
     rttm = [] if placed else ["--rttm", TALK.with_suffix(".rttm")]
     assert kowairo("speakers", "encoder", tmp_path / "late", network, moved, *rttm).status == 0
     assert contents(tmp_path / "late") == contents(tmp_path / "right")
+
+
+def test_an_encoder_that_has_moved_keeps_its_conventions(tmp_path, network):
+    path = enrolled(tmp_path / "team", Encoder.open(network, "wespeaker"), ada=VOICES / "ada")
+    before, moved = contents(path), shutil.copy(network, tmp_path / "moved.onnx")
+    assert kowairo("speakers", "encoder", path, moved).status == 0
+    assert contents(path) == before
+    kowairo("speakers", "encoder", path, moved, "--encoder-conventions", "3d-speaker")
+    assert contents(path) != before
 
 
 def test_an_open_library_follows_when_its_encoder_is_taken_away(tmp_path, network):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Self, TypeAlias, TypeVar
@@ -294,6 +295,9 @@ class SpeakerLibrary:
         if (chosen := Encoder.find(encoder)) is None and encoder is None:
             raise ModelError(f"{self._store}: there is no encoder to give it. Name one.")
         self._check(chosen)
+        own = self._existing().setting("encoder")
+        if chosen and own and chosen.sha256 == own["sha256"] and not chosen.insists:
+            chosen = replace(chosen, conventions=own["conventions"])  # it has only moved
         others = read_source(source)
         if rttm is not None and not others:
             raise UsageError("Give the recordings that the RTTM file is of.")
