@@ -210,7 +210,8 @@ def encoder_(
         unheard = opened.set_encoder(chosen, moved, rttm=rttm, progress=progress)
         say(f"{library} now uses {opened.encoder.path if opened.encoder else 'no encoder'}.")
     if unheard:
-        say(f"These go on by their mixtures, since their recordings are gone: {', '.join(unheard)}")
+        say(f"These go on by their mixtures, since no recording was found: {', '.join(unheard)}")
+        say("If you have their recordings, run this again with the SOURCE they were enrolled from.")
 
 
 @app.command()
