@@ -8,6 +8,7 @@ from support.examples import CLIPS, VOICES
 
 from kowairo import SpeakerLibrary
 from kowairo.corpus import read_source
+from kowairo.errors import UsageError
 from kowairo.library.speaker_library import identifier_of
 from kowairo.runtime.progress import silent
 
@@ -74,3 +75,8 @@ def test_an_encoder_that_we_have_not_calibrated_is_safe(corpora, tmp_path, size)
     with SpeakerLibrary(encoder=write_encoder(tmp_path / "untrained.onnx")) as library:
         library.enroll_all(people[: 5 * size])
         assert np.mean([bool(found.speaker) for found in library.identify_all(people[60:])]) <= 0.05
+
+
+def test_calibrating_refuses_clips_of_the_enrolled(library):
+    with pytest.raises(UsageError, match="clips of ada, who is enrolled"):
+        library.calibrate([VOICES, CLIPS, CLIPS])

@@ -332,7 +332,13 @@ class SpeakerLibrary:
             calibrating.reset(self._existing())
             return 0
         identifier = identifier_of(self)
-        weighed = identifier.weigh(read_source(strangers, sample_rate=sample_rate), progress)
+        utterances = read_source(strangers, sample_rate=sample_rate)
+        if members := {u.speaker for u in utterances if not u.is_numbered} & {*identifier.names}:
+            raise UsageError(
+                f"Calibrating needs strangers, and has clips of {min(map(str, members))}, who is "
+                "enrolled. Leave them out, or the library would stop naming its own speakers."
+            )
+        weighed = identifier.weigh(utterances, progress)
         clips = (evidence for _, evidence in weighed if not isinstance(evidence, str))
         return calibrating.calibrate(self._store, identifier.ids, clips)
 
