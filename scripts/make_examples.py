@@ -23,6 +23,7 @@ VOICES = {
     "ben": ("en-gb+m3", 35, 150),
     "chiyo": ("en-us+Annie", 75, 170),
     "stranger": ("en-us+klatt3", 45, 160),
+    "passer-by": ("en-us+grandma", 50, 160),
 }
 TO_ENROL = [
     "The ferry leaves at half past six, so we should pack the boxes tonight.",
@@ -74,12 +75,13 @@ def talk():
 
 
 def main():
-    for speaker in VOICES:
-        for number, text in enumerate(TO_ENROL if speaker != "stranger" else [], 1):
+    for speaker in "ada", "ben", "chiyo":
+        for number, text in enumerate(TO_ENROL, 1):
             save(path := EXAMPLES / "voices" / speaker / f"{number}.ogg", spoken(speaker, text))
             path.with_suffix(".txt").write_text(f"{text}\n")
-        for number, text in enumerate(TO_IDENTIFY[: 1 if speaker == "stranger" else 2], 1):
+        for number, text in enumerate(TO_IDENTIFY, 1):
             save(EXAMPLES / "clips" / f"{speaker}-{number}.ogg", spoken(speaker, text))
+    save(EXAMPLES / "clips" / "stranger-1.ogg", spoken("passer-by", TO_IDENTIFY[0]))
     talk()
 
 

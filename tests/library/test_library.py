@@ -46,6 +46,13 @@ def test_the_example(library):
     assert library.identify(CLIPS / "stranger-1.ogg", closed_set=True).speaker is not None
 
 
+def test_the_example_with_the_real_encoder(encoder):
+    with SpeakerLibrary(encoder=encoder) as library:
+        library.enroll_all(VOICES)
+        found = [result.speaker for result in library.identify_all(CLIPS)]
+    assert found == ["ada", "ada", "ben", "ben", "chiyo", "chiyo", None]
+
+
 def test_with_one_speaker_other_voices_are_unknown(team):
     assert [result.speaker for result in team.identify_all(CLIPS)] == ["ada", "ada"] + [None] * 5
 
