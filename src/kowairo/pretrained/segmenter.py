@@ -19,7 +19,7 @@ HOP, FIRST_CENTRE, N_FRAMES = 270, 495, 589  # of a window's frames, the first t
 # (7, 3): who speaks in each class. The numbers mean nothing outside their window.
 POWERSET = np.array([[0, 0, 0], *np.eye(3), [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32)
 
-_BATCH = 4  # windows; more are no faster
+_BATCH = 3  # windows; more take memory, and are no faster
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from textwrap import shorten
 from threading import Lock
@@ -31,6 +32,16 @@ def gist(error: Exception) -> str:
     return shorten(str(error), 300) or type(error).__name__
 
 
+@cache
+def _share_memory(process: int) -> None:
+    """An arena never shrinks, so the networks share one."""
+    import onnxruntime as ort
+
+    kind, memory = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, ort.OrtMemType.DEFAULT
+    with suppress(RuntimeError):  # the caller's program has made one
+        ort.create_and_register_allocator(ort.OrtMemoryInfo("Cpu", kind, 0, memory), None)
+
+
 @lru_cache(4)
 def _loaded(path: Path, sha256: str, process: int) -> Any:
     import onnxruntime
@@ -40,6 +51,8 @@ def _loaded(path: Path, sha256: str, process: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.enable_mem_pattern = False  # it would double the memory, and is no faster
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    _share_memory(process)
     try:
         return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors have no other base
