@@ -173,7 +173,8 @@ class Diarizer:
     def _result(self, clusters: Clusters) -> Diarization:
         spans, heard = [], [list[tuple[Array, float]]() for _ in range(len(clusters))]
         for blocks, labels in zip(self._stretches, self._labels, strict=True):
-            spans += spans_of(blocks.spans, speakers_of(blocks, labels, clusters, self._settings))
+            speakers = speakers_of(blocks, labels, clusters, self._settings)
+            spans += bridged(spans_of(blocks.spans, speakers), self._pause)
             for number, embedding in enumerate(blocks.embeddings):
                 own = labels[members := blocks.clips == number]
                 if (own == own[0]).all() and own[0] >= 0:
