@@ -24,6 +24,12 @@ class Models:
         """The seconds of one that ends a turn."""
         return self.settings.pause if self.segmenter else self.settings.vad_pause
 
+    @property
+    def same(self) -> float:
+        """The odds from which two clusters are one speaker."""
+        is_alone = self.segmenter and not self.encoder
+        return self.settings.unheard_same if is_alone else self.settings.same
+
     @classmethod
     def find(
         cls,

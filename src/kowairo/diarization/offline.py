@@ -75,7 +75,7 @@ class Diarizer:
         self._settings, self._count, self._kept = models.settings, count or Count(), kept
         self._listener = Listener(models.encoder, models.settings) if models.encoder else None
         self._spent, self._waiting = 0.0, list[Speech]()
-        self._files, self._pause = ExitStack(), models.pause
+        self._files, self._pause, self._same = ExitStack(), models.pause, models.same
         self._stretches = self._files.enter_context(Spool[Blocks]())
         self._audio = self._files.enter_context(Spool[list[Array]]())
         self._labels, self._clusters = list[Array](), list[Clusters]()
@@ -99,7 +99,7 @@ class Diarizer:
         enough = least_seconds(self._seconds, self._settings)
         for fewest, limit in (0, np.inf), (enough, most):
             clusters = self._resegmented(clusters, fewest)
-            groups = agglomerate(self._linkage(clusters), self._settings.same, least, limit, enough)
+            groups = agglomerate(self._linkage(clusters), self._same, least, limit, enough)
             clusters = self._regrouped(clusters, groups)
         return self._result(self._resegmented(clusters, enough))
 
@@ -138,7 +138,11 @@ class Diarizer:
         linkage = self._linkage(self._of(blocks, labels))
         for i, j, odds in linkage.best():
             cost = np.minimum(linkage.sizes, settings.clip_seconds).sum()
-            limit = settings.certain if cost < _FIRST_SHARE * (total - self._spent) else settings.probable
+            limit = (
+                settings.certain
+                if cost < _FIRST_SHARE * (total - self._spent)
+                else settings.probable
+            )
             if odds < limit or linkage.alive.sum() <= least:
                 break
             linkage.join(i, j)
