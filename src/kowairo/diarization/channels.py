@@ -77,7 +77,7 @@ def _sources(channels: Array) -> list[list[int]]:
 
 
 def _is_shared(frames: Array) -> bool:
-    """Whether (C, T, HOP) frames that no channel leads are a voice in the middle, and no overlap."""
+    """Whether (C, T, HOP) frames that no channel leads are a voice in the middle, not overlap."""
     if len(frames) < 2 or frames.shape[1] < 2 * FRAME_RATE:
         return False
     return bool(
