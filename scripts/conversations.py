@@ -171,7 +171,7 @@ def _script(speakers, seconds, pace, rng):
 
 
 def _phrases(said):
-    """A turn's samples, parted at pauses of 0.3 s, as NIST labels them. Others label whole turns."""
+    """A turn's samples, parted at pauses of 0.3 s, as NIST labels them. Not everybody does."""
     loud = np.flatnonzero(_loud(said[: len(said) // HOP * HOP].reshape(-1, HOP), 35, 0.15))
     breaks = np.flatnonzero(np.diff(loud) > 30)
     return zip(np.r_[0, loud[breaks + 1] * HOP], np.r_[loud[breaks] * HOP, len(said)], strict=True)

@@ -122,15 +122,17 @@ def test_a_stream_is_answered_before_it_ends_and_keeps_what_was_written(tmp_path
     with start(*command, stdin=subprocess.PIPE) as process:
         process.stdin.buffer.write(audio[: 14 * 32000 + 1])
         process.stdin.flush()
-        first = [json.loads(process.stdout.readline()) for _ in range(2)]
+        first = [json.loads(process.stdout.readline())]
+        while first[-1]["end"] < 10:
+            first.append(json.loads(process.stdout.readline()))
         if ending == "interrupted":
             time.sleep(1)  # until it waits for more
             process.send_signal(signal.SIGINT)
             assert process.wait(30) == 130
         rest = finish(process).out
-    assert [line["speaker"] for line in first] == ["speaker-1", "speaker-2"]
-    assert len((tmp_path / "live.rttm").read_text().splitlines()) == 2 + len(rest.splitlines())
-    assert ending == "interrupted" or json.loads(rest)["speaker"] == "speaker-1"
+    assert [first[0]["speaker"], first[-1]["speaker"]] == ["speaker-1", "speaker-2"]
+    assert len((tmp_path / "live.rttm").read_text().splitlines()) == len(first) + len(rest.splitlines())
+    assert ending == "interrupted" or json.loads(rest.splitlines()[0])["speaker"] == "speaker-1"
 
 
 def test_the_speakers_of_a_real_programme(corpora, tmp_path):
