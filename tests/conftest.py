@@ -9,13 +9,23 @@ from hypothesis import settings
 from kowairo.pretrained.encoder import Encoder
 from kowairo.pretrained.hub import UnavailableError
 from kowairo.pretrained.segmenter import Segmenter
+from kowairo.recognisers.whisper.folders import from_hub
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 # Only the tests that ask for a network get one, and none waits for the hub without asking.
 _NETWORKS = {name: os.environ.get(name, "") for name in ("KOWAIRO_SEGMENTER", "KOWAIRO_ENCODER")}
-os.environ |= dict.fromkeys(_NETWORKS, "none")
+os.environ |= dict.fromkeys(_NETWORKS, "none") | {"KOWAIRO_MODEL": "sphinx"}
+
+
+@pytest.fixture(scope="session")
+def whisper():
+    """The smallest."""
+    try:
+        return from_hub("openai/whisper-tiny")
+    except UnavailableError:
+        pytest.skip("needs openai/whisper-tiny, from Hugging Face or its cache")
 
 
 @pytest.fixture(scope="session")

@@ -19,9 +19,14 @@ class UnavailableError(ModelError):
     """The hub cannot be reached, or will not give the file."""
 
 
+class AbsentError(UnavailableError):
+    """The hub has answered that the repository has no such file."""
+
+
 def fetch(name: str, sha256: str | None = None) -> Path:
     """`name` is hf://OWNER/REPOSITORY[@REVISION]/FILE. A file with another hash is deleted."""
     from huggingface_hub import hf_hub_download, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError
 
     if not (match := _NAME.fullmatch(name)):
         raise UsageError(f"{name}: name a file on the hub as {PREFIX}OWNER/REPOSITORY/FILE.onnx")
@@ -31,7 +36,8 @@ def fetch(name: str, sha256: str | None = None) -> Path:
         if not isinstance(found, str):
             _ask_for(hf_hub_url(repository, file, revision=revision))
     except Exception as error:  # of the hub's client, or of its HTTP library
-        raise UnavailableError(f"{name}: it cannot be fetched ({gist(error)})") from None
+        kind = AbsentError if isinstance(error, EntryNotFoundError) else UnavailableError
+        raise kind(f"{name}: it cannot be fetched ({gist(error)})") from None
     if not isinstance(found, str):
         try:
             found = hf_hub_download(repository, file, revision=revision)

@@ -4,9 +4,8 @@ import re
 import tempfile
 import threading
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 from kowairo.adaptation.dictionaries import entries
 from kowairo.adaptation.sphinx import SphinxModel, default_folder
@@ -15,24 +14,16 @@ from kowairo.adaptation.sphinx.features import pcm
 from kowairo.adaptation.sphinx.folder import default_dictionary
 from kowairo.corpus.text import read_text
 from kowairo.errors import ModelError, UsageError
+from kowairo.recognisers.protocol import File, Word
 from kowairo.recognisers.vocabulary import Vocabulary
 from kowairo.runtime.arrays import Array
-
-File: TypeAlias = str | PathLike[str] | None
 
 _MOST_LOADED = 6  # decoders, of about 100 MB each
 _FILLER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|\(NULL\)")
 
 
-class Word(NamedTuple):
-    text: str
-    start: float  # seconds
-    end: float
-    confidence: float  # its posterior in the lattice; 1 under a grammar, which has none
-
-
 @dataclass(frozen=True)
-class Recogniser:
+class Sphinx:
     """A model and what it may hear. It is only paths, so it can be sent to other processes."""
 
     model: Path
@@ -43,6 +34,9 @@ class Recogniser:
     stamp: tuple[int, ...] = ()  # of the files, so that a decoder is not reused once they change
     phones: frozenset[str] = frozenset()
 
+    language = None  # its model does not say
+    knows_speech = False
+
     @classmethod
     def of(
         cls,
@@ -50,7 +44,7 @@ class Recogniser:
         grammar: File = None,
         lm: File = None,
         dictionary: File = None,
-    ) -> "Recogniser":
+    ) -> "Sphinx":
         """Checks the files, since the decoder would crash on some faults and ignore others."""
         if grammar and lm:
             raise UsageError("Give a grammar or a language model, not both.")
@@ -100,13 +94,13 @@ class Recogniser:
 
 class _Loaded(threading.local):
     def __init__(self) -> None:
-        self.decoders: dict[Recogniser, Any] = {}
+        self.decoders: dict[Sphinx, Any] = {}
 
 
 _loaded = _Loaded()
 
 
-def _decoder(recogniser: Recogniser) -> Any:
+def _decoder(recogniser: Sphinx) -> Any:
     # A file that is mapped could not be replaced or removed on every system.
     options: dict[str, Any] = {"mmap": False}
     if recogniser.grammar:
@@ -140,7 +134,7 @@ def _decoder(recogniser: Recogniser) -> Any:
     return decoder
 
 
-def _check_words(decoder: Any, recogniser: Recogniser) -> None:
+def _check_words(decoder: Any, recogniser: Sphinx) -> None:
     """With no word that is in both the dictionary and the language model, nothing is heard."""
     lm, zero = decoder.get_lm(), decoder.logmath.get_zero()
     files = filter(None, (recogniser.dictionary, default_dictionary()))

@@ -78,7 +78,12 @@ def alongside(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Re
     """The same, for work that frees the lock: on threads, unless there is a `cluster`."""
     if pool := cluster.get():
         return _on(pool, partial(_single, work), jobs, lambda job: False)
-    return in_waves(work, jobs, 1 if _in_job.get() else thread_count())
+    return in_waves(work, jobs, own_cores())
+
+
+def own_cores() -> int:
+    """Those that the caller may fill with threads. A job has one, since others run beside it."""
+    return 1 if _in_job.get() else thread_count()
 
 
 def ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
