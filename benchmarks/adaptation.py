@@ -14,7 +14,7 @@ from kowairo.adaptation.formats import open_model
 from kowairo.corpus import read_source, stream
 from kowairo.evaluation.metrics import Rate
 from kowairo.evaluation.word_error import word_errors, words_of
-from kowairo.transcription import Recogniser
+from kowairo.transcription import Sphinx
 from tests.support import sphinxtrain
 from tests.support.sounds import write
 
@@ -39,7 +39,7 @@ def _error(name, folder, **options):
                 corpus(name) / "adapt", folder / "model", speaker=speaker, overwrite=True, **options
             )
         own = [u for u in tests if u.speaker == speaker]
-        errors += word_errors(Recogniser.of(folder / "model" if options else None, grammar), own)
+        errors += word_errors(Sphinx.of(folder / "model" if options else None, grammar), own)
         words += [len(u.text.split()) for u in own]
     return Rate.of(errors, np.arange(len(errors)), np.array(words))
 

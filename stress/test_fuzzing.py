@@ -138,7 +138,7 @@ def test_lists_and_tables(tmp_path, rng, count):
     def use():
         read_source([tmp_path, tmp_path / "a.csv", tmp_path / "a.fileids"])
         with_rttm(read_source(TALK), tmp_path / "a.rttm")
-        SubtitleFile.read(tmp_path / "a.srt").with_speakers(lambda *_: "ada")
+        SubtitleFile.read(tmp_path / "a.srt").with_speakers(lambda *_: ["ada"])
 
     fuzz([tmp_path / name for name in files], use, rng, 3 * count)
 

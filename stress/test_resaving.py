@@ -67,7 +67,7 @@ def read(tmp_path, stock):
             case ".rttm":
                 return with_rttm(read_source(TALK), file)
             case ".srt":
-                return SubtitleFile.read(file).with_speakers(lambda *_: "Zoë").split()
+                return SubtitleFile.read(file).with_speakers(lambda *_: ["Zoë"]).split()
             case ".dict":
                 return stock.lexicon(file).spell("Zoë kowairo")
         lists = {"a.transcription": "a.fileids", "b.mlf": "b.scp"}

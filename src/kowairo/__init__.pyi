@@ -11,6 +11,7 @@ from .evaluation.diarization import evaluate_tracking as evaluate_tracking
 from .evaluation.identification import evaluate as evaluate
 from .evaluation.sharing import study_sharing as study_sharing
 from .evaluation.timeline import plot_turns as plot_turns
+from .evaluation.transcripts import evaluate_transcription as evaluate_transcription
 from .library.backgrounds import train_background as train_background
 from .library.speaker_library import SpeakerLibrary as SpeakerLibrary
 from .library.tracking import track as track
@@ -19,6 +20,8 @@ from .pretrained.encoder import Encoder as Encoder
 from .pretrained.segmenter import Segmenter as Segmenter
 from .runtime.clusters import on_cluster as on_cluster
 from .transcription.adapting import adapt as adapt
+from .transcription.formats import render as render
+from .transcription.labelling import add_speakers as add_speakers
 from .transcription.streaming import Stream as Stream
 from .transcription.transcribing import transcribe as transcribe
 from .voices.gmm.paper_recipe import PaperRecipe as PaperRecipe

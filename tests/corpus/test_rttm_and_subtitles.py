@@ -97,12 +97,12 @@ def test_subtitles_gain_speakers_and_nothing_else(tmp_path, marked, form):
     bare = marked.replace("@ada", "").replace("@ben", "")
     (tmp_path / "cues").write_text(bare, "utf-8-sig", newline="\r\n")
     speakers = {(1, 2.5): "ada", (3, 4): "chiyo", (3605, 3606): "ben"}
-    named = SubtitleFile.read(tmp_path / "cues").with_speakers(lambda *span: speakers[span])
+    named = SubtitleFile.read(tmp_path / "cues").with_speakers(lambda *span: [speakers[span]])
     assert named == marked.replace("@ada", form.format("ada")).replace("@ben", form.format("ben"))
 
 
 def renamed(text, *speakers):
-    return SubtitleFile(text).with_speakers(lambda start, end: speakers[int(start)])
+    return SubtitleFile(text).with_speakers(lambda t, _: [*filter(None, [speakers[int(t)]])])
 
 
 def cues(form, *texts):

@@ -15,7 +15,7 @@ from kowairo.diarization.representation import Blocks, Speech
 from kowairo.diarization.resegmentation import best_path
 from kowairo.diarization.settings import Settings
 from kowairo.diarization.statistics import Clusters
-from kowairo.diarization.turns import Span, Timeline, Turn, bridged
+from kowairo.diarization.turns import Span, bridged
 
 
 def blocks_of(labels, rng, voices, start=0):
@@ -103,14 +103,3 @@ def test_limits_on_the_number_of_speakers_hold(rng, least, most, right):
 def test_a_turn_goes_on_over_a_short_pause_but_not_over_an_answer():
     spans = [Span(0, 2, 0), Span(2.9, 4, 0), Span(4, 4.9, 1), Span(4.9, 6, 0), Span(5, 5.5, 1)]
     assert bridged(spans, 1) == [(0, 4, 0), (4, 5.5, 1), (4.9, 6, 0)]
-
-
-def test_a_long_turn_is_seen_behind_those_that_it_overlaps():
-    times = [(0, 30, "ada"), (2, 3, "ben"), (5, 6, "ben"), (40, 41, "chiyo")]
-    during = Timeline([Turn("", *turn) for turn in times]).speaker_during
-    assert [during(10, 12), during(1, 4), during(31, 32), during(38, 39), during(50, 51)] == [
-        *["ada"] * 3,
-        *["chiyo"] * 2,
-    ]
-    assert during(34, 35, reach=2) is None
-    assert Timeline([]).speaker_during(0, 1) is None

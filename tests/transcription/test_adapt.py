@@ -13,7 +13,7 @@ from kowairo.adaptation.sphinx import SphinxModel, default_folder
 from kowairo.corpus import read_source
 from kowairo.errors import SourceError
 from kowairo.evaluation.word_error import word_errors
-from kowairo.transcription import Recogniser
+from kowairo.transcription import Sphinx
 
 JSONL = "--format", "jsonl"
 DIGITS = "#JSGF V1.0; grammar d; public <d> = zero|one|two|three|four|five|six|seven|eight|nine;"
@@ -173,7 +173,7 @@ def test_it_cuts_the_word_error_of_real_speakers(corpora, tmp_path, options, mos
         adapt(corpora / "digits/adapt", tmp_path / speaker, speaker=speaker, **options)
         tests = [u for u in read_source(corpora / "digits/test") if u.speaker == speaker]
         errors += [
-            sum(word_errors(Recogniser.of(m, grammar), tests)) for m in (None, tmp_path / speaker)
+            sum(word_errors(Sphinx.of(m, grammar), tests)) for m in (None, tmp_path / speaker)
         ]
     assert errors[1] < most * errors[0]
 

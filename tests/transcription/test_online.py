@@ -14,7 +14,7 @@ from support.examples import TALK, VOICES, samples_of
 from kowairo import KowairoError, SpeakerLibrary, Stream, transcribe
 from kowairo.corpus import read_source
 from kowairo.library.speaker_library import store_of
-from kowairo.transcription import Recogniser
+from kowairo.transcription import Sphinx
 from kowairo.transcription.online_adaptation import OnlineAdapter
 
 ORDER = ["ada", "ben", "ada", "speaker-1", "ben", "speaker-1", "ada"]
@@ -101,7 +101,7 @@ def test_a_speakers_adaptation_is_kept_when_asked_resumed_and_erased(team, gramm
             )
 
     def first_model(name):
-        plain = Recogniser.of(grammar=grammar)
+        plain = Sphinx.of(grammar=grammar)
         with (
             SpeakerLibrary(team) as library,
             OnlineAdapter(plain, "mdl", store_of(library)) as adapter,
@@ -140,7 +140,7 @@ def test_a_recording_is_remembered_once(team, grammar, option):
 
 
 def test_unsure_words_leave_the_model_alone():
-    samples, plain = samples_of(VOICES / "ben" / "1.ogg"), Recogniser.of()
+    samples, plain = samples_of(VOICES / "ben" / "1.ogg"), Sphinx.of()
     words = plain.recognise(samples)
     with OnlineAdapter(plain, "mdl", None) as adapter:
         for speaker, confidence in ("sure", 0.9), ("unsure", 0.3):

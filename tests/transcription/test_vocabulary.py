@@ -13,7 +13,7 @@ from support.spoken import TESTDATA, needs_testdata
 
 from kowairo.adaptation.sphinx import SphinxModel, default_folder
 from kowairo.adaptation.sphinx.features import pcm
-from kowairo.transcription import Recogniser
+from kowairo.transcription import Sphinx
 
 CLIP, TXT = CLIPS / "ben-2.ogg", ("--format", "txt")
 DIGITS = TESTDATA / "tidigits"
@@ -95,7 +95,7 @@ def test_a_live_mean_is_taken_where_the_stock_decoder_settles(setting, tmp_path)
         stock.process_raw(pcm(samples), no_search=True, full_utt=True)
         stock.end_utt()
     assert gaps[-1] < 1 < 5 < gaps[0]
-    assert Recogniser.of(model).recognise(samples) == Recogniser.of().recognise(samples)
+    assert Sphinx.of(model).recognise(samples) == Sphinx.of().recognise(samples)
 
 
 def test_names_that_are_not_utf_8(tmp_path):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 SOURCE = "An audio file, a folder, a Kaldi data directory, a CSV or TSV table, or a list."
 LABELLED = "A library file, or recordings with their speakers, to be enrolled in memory."
 _INPUT, _MODEL = "Input", "Model, for a new library"
-_ENCODER, _HEARING = "Pretrained networks", "What the recogniser may hear"
+_ENCODER, _HEARING = "Pretrained networks", "What Sphinx may hear"
 
 
 Library = Annotated[Path, Argument(metavar="LIBRARY", help="The library's file.")]
@@ -131,6 +131,19 @@ Conventions = Annotated[
 ]
 Model = Annotated[
     Path | None, Option(help="The acoustic model.", show_default="PocketSphinx's English")
+]
+Recogniser = Annotated[
+    str | None,
+    Option(
+        "--model",
+        metavar="NAME",
+        help="A Whisper on Hugging Face, such as openai/whisper-small, or its folder; sphinx, or "
+        "the folder of a Sphinx model.",
+        show_default="$KOWAIRO_MODEL, or openai/whisper-base",
+    ),
+]
+Language = Annotated[
+    str | None, Option(metavar="CODE", help="Such as en, de or ja.", show_default="detected")
 ]
 Grammar = Annotated[Path | None, Option(help="A JSGF grammar.", rich_help_panel=_HEARING)]
 Lm = Annotated[Path | None, Option(help="A language model.", rich_help_panel=_HEARING)]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from kowairo.diarization.turns import Turn
 
 _OUTPUT = "Output"
-_PAUSE_SECONDS = 2  # a cue that is further than this from all speech gets no speaker
 
 
 class TurnFormat(StrEnum):
@@ -48,7 +46,11 @@ def track(
     ] = None,
     force: Annotated[
         bool,
-        Option("--force", help="Replace an RTTM that has other names.", rich_help_panel=_OUTPUT),
+        Option(
+            "--force",
+            help="Replace subtitles, or an RTTM that has other names.",
+            rich_help_panel=_OUTPUT,
+        ),
     ] = False,
     plot: Annotated[
         Path | None,
@@ -57,10 +59,15 @@ def track(
     subtitles: Annotated[
         Path | None,
         Option(
-            metavar="FILE",
-            help="Print this SRT or VTT file with speakers, in place of the turns.",
+            metavar="PATH",
+            help="Print this SRT, VTT or Whisper's JSON with speakers, in place of the turns. Or "
+            "a folder of them, named as the recordings are.",
             rich_help_panel=_OUTPUT,
         ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Where to write the --subtitles.", rich_help_panel=_OUTPUT),
     ] = None,
     segmenter: o.SegmenterOption = None,
     encoder: o.EncoderOption = None,
@@ -72,17 +79,20 @@ def track(
 ) -> None:
     """Find who spoke when in recordings."""
     from kowairo.corpus.rttm import RTTM, Label, check_unedited, file_ids, rttm_line
-    from kowairo.corpus.subtitles import SubtitleFile
-    from kowairo.diarization.turns import Timeline
     from kowairo.library import tracking
     from kowairo.runtime.outputs import check_output, growing
 
     utterances = o.read(sources, channel, audio_track, run_commands)
-    if subtitles and (len(utterances) > 1 or form != TurnFormat.table):
-        raise UsageError("--subtitles is for one recording, and takes the place of --format.")
+    if (out and not subtitles) or (subtitles and form != TurnFormat.table):
+        raise UsageError("--subtitles takes the place of --format, and --out goes with it.")
     if rttm and plot and rttm.resolve() == plot.resolve():
         raise UsageError("--rttm and --plot need two files.")
-    cues, names = subtitles and SubtitleFile.read(subtitles), [u.id for u in utterances]
+    cues = None
+    if subtitles:
+        from kowairo.cli.subtitling import Subtitling
+
+        utterances = (cues := Subtitling(utterances, subtitles, out, force)).utterances
+    names = [u.id for u in utterances]
     files = dict(zip(names, file_ids(utterances) if rttm or form == "rttm" else names, strict=True))
     recordings = ("/dev/stdin" if u.is_live else u.recording for u in utterances)
     inputs = [*sources, library, subtitles, segmenter, encoder, *recordings]
@@ -129,8 +139,7 @@ def track(
                 lambda: plot_turns(turns, plot) if any(t.speaker for t in turns) else None
             )
         if cues:
-            spoken = Timeline([turn for turn in noted(found) if not turn.error])
-            write_text([cues.with_speakers(partial(spoken.speaker_during, reach=_PAUSE_SECONDS))])
+            cues.write(noted(found))
         elif form == TurnFormat.rttm:
             write_text(line(turn) for turn in noted(found) if not turn.error)
         else:
@@ -141,4 +150,4 @@ def track(
         add_line("")
         if plot:
             plot_turns([], plot)
-    raise Exit(any(turn.error for turn in turns))
+    raise Exit(any(turn.error for turn in turns) or bool(cues and cues.failed))

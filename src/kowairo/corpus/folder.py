@@ -26,7 +26,7 @@ def read_folder(folder: Path, *, features: bool = False) -> list[Utterance]:
     files = list(_walk(folder, None, (folder.resolve(),)))
     audio, others = (
         [
-            Utterance(str(path), path, speaker)
+            Utterance(str(path), path, speaker, is_filed=True)
             for path, speaker in files
             if path.suffix[1:].lower() in suffixes
         ]

@@ -14,7 +14,7 @@ from kowairo.errors import AudioError
 from kowairo.features.endpointing import Endpointer
 from kowairo.runtime.arrays import Array
 
-_WHOLE_SECONDS = 20  # a shorter recording is one phrase
+WHOLE_SECONDS = 20  # a shorter recording is one phrase
 
 
 class Hop(NamedTuple):
@@ -79,7 +79,7 @@ def phrases(utterances: Sequence[Utterance], rate: int) -> Iterator[Piece]:
     live = bool(utterances) and utterances[0].is_live
     begun: dict[int, Endpointer] = {}
     for piece in arriving(utterances[0], rate) if live else stream(utterances, rate):
-        if piece.index not in begun and piece.last and len(piece.samples) <= _WHOLE_SECONDS * rate:
+        if piece.index not in begun and piece.last and len(piece.samples) <= WHOLE_SECONDS * rate:
             yield piece
             continue
         endpointer = begun.setdefault(piece.index, Endpointer(rate))

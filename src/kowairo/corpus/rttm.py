@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -79,7 +79,7 @@ def file_ids(utterances: Sequence[Utterance]) -> list[str]:
 
 def labels_for(utterances: Sequence[Utterance], path: Path) -> list[list[Label]]:
     """The labels of each one's recording, or of its channel where the file names channels."""
-    files = _matched(utterances, labels := read_rttm(path), path)
+    files = matched_ids(utterances, labels := read_rttm(path), path)
     return [
         [
             label
@@ -97,7 +97,7 @@ def with_rttm(
 
     A name that is how RTTM would write one of the `known` is taken for that one.
     """
-    files = _matched(utterances, labels := read_rttm(path), path)
+    files = matched_ids(utterances, labels := read_rttm(path), path)
     parts = defaultdict[tuple[str, Recording, int | None, int | None], list[Utterance]](list)
     channels = defaultdict[str, set[int | None]](set)
     for file, u in zip(files, utterances, strict=True):
@@ -154,9 +154,7 @@ def _ids(utterance: Utterance) -> list[str]:
     return [_field(name) for name in (*own, Path(str(utterance.recording)).stem)]
 
 
-def _matched(
-    utterances: Sequence[Utterance], labels: dict[str, list[Label]], path: Path
-) -> list[str]:
+def matched_ids(utterances: Sequence[Utterance], labels: Collection[str], path: Path) -> list[str]:
     """The id under which each has its lines. A file's name serves only if it is no other's."""
     if {*file_ids(utterances)} == {_field(path.stem)} and len(labels) == 1:  # it is named for one
         return [*labels] * len(utterances)

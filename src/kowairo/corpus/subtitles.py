@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from kowairo.corpus.labels import is_numbered
 from kowairo.corpus.text import read_text
 from kowairo.errors import SourceError
+from kowairo.runtime.text import printable
 
 _TIME = r"((?:\d{1,6}:)?\d{1,2}:\d{1,2}[.,]\d{1,3})"
 _CUE = re.compile(
@@ -23,6 +24,8 @@ _VOICES = {
     "srt": re.compile(r"\[([^]\n]+)\] (?=[ \t]*\S)"),
     "vtt": re.compile(r"<v ([^>\n]+)>(?!(?:.+\n)*?.*?</?v[ .>])"),
 }
+_FORMS = {"srt": "[{}] ", "vtt": "<v {}>"}
+_AND = " / "  # between the speakers of one cue
 _SOUNDS = re.compile(
     r"(?i)\b(?:music|laugh(?:s|ing|ter)?|applause|(?:cheer|chuckle?|clap|cough|gasp|groan|scream|sigh"
     r"|sob|whisper)(?:s|ing)?|sing(?:s|ing)|inaudible|crosstalk|noise|silence)\b|♪"
@@ -55,33 +58,40 @@ class SubtitleFile:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        if not _CUE.search(text := read_text(path)):
-            raise SourceError(f"{path}: there are no cues of SRT or WebVTT in it")
+        return cls.parse(read_text(path), path)
+
+    @classmethod
+    def parse(cls, text: str, path: Path) -> Self:
+        if not _CUE.search(text):
+            raise SourceError(f"{path}: it has no cues of SRT or WebVTT, and is not Whisper's JSON")
         return cls(text)
 
-    def with_speakers(self, speaker_during: Callable[[float, float], str | None]) -> str:
-        """Each cue's speaker goes before its text, in place of an earlier run's.
+    def with_speakers(self, speakers_during: Callable[[float, float], Sequence[str]]) -> str:
+        """Each cue's speakers go before its text, in place of an earlier run's.
 
         Nothing else changes.
         """
         text, form = self.text, "vtt" if self.text.lstrip().startswith("WEBVTT") else "srt"
         speakers = {
-            cue.end(): speaker_during(_seconds(cue[1]), _seconds(cue[2]))
+            cue.end(): speakers_during(_seconds(cue[1]), _seconds(cue[2]))
             for cue in _CUE.finditer(text)
         }
         earlier, parts, done = self._earlier(speakers, form), [], 0
-        for place, speaker in speakers.items():
+        for place, own in speakers.items():
             parts.append(text[done:place])
             done = place
             while (tag := _VOICES[form].match(text, done)) and (
-                tag[0] in earlier or is_numbered(tag[1])
+                tag[0] in earlier
+                or all(
+                    is_numbered(n) or _FORMS[form].format(n) in earlier for n in tag[1].split(_AND)
+                )
             ):
                 done = tag.end()
             if not (form == "vtt" and text.startswith(("<v ", "<v."), done)):
-                parts.append(_voice(speaker, form))
+                parts.append(_voice(_AND.join(own), form))
         return "".join(parts) + text[done:]
 
-    def _earlier(self, speakers: dict[int, str | None], form: str) -> set[str]:
+    def _earlier(self, speakers: dict[int, Sequence[str]], form: str) -> set[str]:
         """The tags that name speakers, where others are the author's: [laughs], [door slams].
 
         They are those of this run, and those that start the spoken cues if nearly all have one.
@@ -90,15 +100,16 @@ class SubtitleFile:
         names = {place: tag[0] for place, tag in tags.items() if tag and not _SOUNDS.search(tag[1])}
         spoken = [place for place, speaker in speakers.items() if speaker]
         named = [names[place] for place in spoken if place in names]
-        earlier = {_voice(speaker, form) for speaker in {*speakers.values()}}
+        earlier = {_voice(speaker, form) for own in speakers.values() for speaker in own}
+        earlier |= {_voice(_AND.join(own), form) for own in speakers.values()}
         if len(named) >= max(_NAMED_SHARE * len(spoken), 2 if form == "srt" else 1):
             earlier.update(named if form == "srt" else names.values())
         return earlier
 
 
 def _voice(speaker: str | None, form: str) -> str:
-    name = _plain(" ".join((speaker or "").split()), form)
-    return name and (f"<v {name}>" if form == "vtt" else f"[{name.translate(_UNBRACKETED)}] ")
+    name = _plain(printable(" ".join((speaker or "").split())), form)
+    return name and _FORMS[form].format(name if form == "vtt" else name.translate(_UNBRACKETED))
 
 
 def _plain(text: str, form: str) -> str:

@@ -73,6 +73,7 @@ class Utterance:
     recording_ids: tuple[str, ...] = ()  # what its list calls the recording; RTTM's id is first
     is_side: bool = False  # of a call, so that a mono recording is its `channel` already
     is_numbered: bool = False  # its speaker is a label that holds in this recording alone
+    is_filed: bool = False  # its speaker is only the name of the subfolder that it lies in
 
     @property
     def is_whole(self) -> bool:

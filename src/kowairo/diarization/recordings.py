@@ -17,7 +17,7 @@ from kowairo.features.vad import RATE
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import ahead
 
-_PIECE_SECONDS = 60
+PIECE_SECONDS = 60
 
 
 def diarize(
@@ -62,7 +62,7 @@ def analysed(
 
     def jobs() -> Iterator[tuple[Piece, int | None, bool]]:
         bands = dict[int, int | None]()
-        for piece in stream(utterances, RATE, _PIECE_SECONDS, apart=True):
+        for piece in stream(utterances, RATE, PIECE_SECONDS, apart=True):
             if bands.get(key := 0 if together else piece.index) is None:
                 bands[key] = band_of(piece.samples) if len(piece.samples) else None
             yield piece, bands[key], piece.last and piece.start == utterances[piece.index].start

@@ -1,7 +1,6 @@
 """Turns: who speaks from when to when."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,25 +54,3 @@ def bridged(spans: Iterable[Span], pause: float) -> list[Span]:
             turns.append(span)
         longest = max(longest, span.end)
     return turns
-
-
-class Timeline:
-    """A recording's turns, which may overlap, for looking up who speaks in a span."""
-
-    def __init__(self, turns: Sequence[Turn]) -> None:
-        self._turns = sorted(turns, key=lambda turn: turn.start)
-        self._starts = np.array([turn.start for turn in self._turns])
-        self._reached = np.maximum.accumulate([turn.end for turn in self._turns])
-
-    def speaker_during(self, start: float, end: float, reach: float = np.inf) -> str | None:
-        """Who speaks for the longest in a span, or else nearest to it, within `reach` seconds."""
-        ended = self._reached[self._reached.searchsorted(start) - 1 :][:1]
-        first = self._reached.searchsorted(min([start, *ended]))
-        close = self._turns[first : self._starts.searchsorted(end) + 1]
-        shared = [min(end, turn.end) - max(start, turn.start) for turn in close]
-        totals = Counter[str | None]()
-        for turn, seconds in zip(close, shared, strict=True):
-            totals[turn.speaker] += round(1000 * max(seconds, 0))
-        if totals.total():
-            return totals.most_common(1)[0][0]
-        return close[int(np.argmax(shared))].speaker if close and max(shared) > -reach else None

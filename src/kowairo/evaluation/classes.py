@@ -23,10 +23,10 @@ from kowairo.evaluation.classes_report import best_count, sections
 from kowairo.evaluation.metrics import Rate
 from kowairo.evaluation.study import Row, Study, StudyResult, select
 from kowairo.evaluation.word_error import word_errors, words_of
-from kowairo.recognisers.sphinx import File
+from kowairo.recognisers.protocol import File
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
-from kowairo.transcription import Recogniser, adapting
+from kowairo.transcription import Sphinx, adapting
 
 COLUMNS = ("utterances", "system", "classes", "errors", "words", "error", "low", "high", "alpha")
 _ALPHAS = np.geomspace(0.1, 1e5, 61)
@@ -67,7 +67,7 @@ def study_adaptation(
     With several speakers, each is adapted to alone, and their errors are summed.
     """
     study, used = Study(Path(report), COLUMNS), adapting.Adaptation()
-    recogniser = Recogniser.of(model, grammar, lm, dictionary)
+    recogniser = Sphinx.of(model, grammar, lm, dictionary)
     recogniser.load()
     stored = SphinxModel(recogniser.model)
     lexicon = stored.lexicon(recogniser.dictionary)
@@ -154,7 +154,7 @@ def _saved(model: AcousticModel, tests: Sequence[Utterance], folder: Path) -> _C
     return _Cell(digest, folder / f"{digest}.npz", tests)
 
 
-def _decode(recogniser: Recogniser, cell: _Cell) -> list[Row]:
+def _decode(recogniser: Sphinx, cell: _Cell) -> list[Row]:
     stored = SphinxModel(recogniser.model)
     with np.load(cell.file) as saved, TemporaryDirectory(dir=cell.file.parent) as folder:
         weights = np.exp(saved["weights"], dtype=np.float32)

@@ -8,7 +8,7 @@ import jiwer
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.corpus import Utterance
 from kowairo.runtime.progress import silent
-from kowairo.transcription import Recogniser
+from kowairo.transcription import Sphinx
 from kowairo.transcription.recognition import segments
 
 
@@ -16,7 +16,7 @@ def words_of(text: str | None, lexicon: Lexicon) -> str:
     return " ".join(word for word, _ in lexicon.spell(text or "")).replace("-", " ")
 
 
-def word_errors(recogniser: Recogniser, utterances: Sequence[Utterance]) -> list[int]:
+def word_errors(recogniser: Sphinx, utterances: Sequence[Utterance]) -> list[int]:
     """For each utterance, whose text is as `words_of` gives it. Unusable audio says nothing."""
     heard = defaultdict(list)
     for index, segment in segments(utterances, recogniser, silent):

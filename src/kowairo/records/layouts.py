@@ -36,8 +36,10 @@ VERIFICATION = Layout(
     "id speaker accepted score seconds start end", "id start end accepted score error"
 )
 SPEAKER = Layout("speaker=name clips seconds band", "speaker clips seconds band")
+SEGMENT = Layout(
+    "id start end speaker text language words=word_records", "id start end speaker text error"
+)
 TURN = Layout("id start end speaker score channel", "id start end speaker score error channel")
-SEGMENT = Layout("id start end speaker text", "id start end speaker text error")
 
 
 def failures(causes: Iterable[tuple[str, str]], form: str) -> list[Record]:
@@ -45,5 +47,9 @@ def failures(causes: Iterable[tuple[str, str]], form: str) -> list[Record]:
     return [{"id": what, "error": cause} for what, cause in causes if form == "jsonl"]
 
 
+def _fields(item: Any) -> Record:
+    return item if isinstance(item, dict) else asdict(item)
+
+
 def _plain(value: Any) -> Any:
-    return [asdict(item) for item in value] if isinstance(value, list) else value
+    return [_fields(item) for item in value] if isinstance(value, list) else value

@@ -19,7 +19,8 @@ from kowairo.adaptation.training import train
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
-from kowairo.recognisers.sphinx import File, Recogniser
+from kowairo.recognisers.protocol import File
+from kowairo.recognisers.sphinx import Sphinx
 from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
 from kowairo.transcription.recognition import segments
@@ -84,7 +85,7 @@ def adapt(
     lexicon, method, report = stored.lexicon(as_path(dictionary)), method or Method(), Adaptation()
     utterances = of_speaker(read_source(source, features=True), speaker)[: _checked(limit)]
     if unsupervised:
-        recogniser = Recogniser.of(model, grammar, lm, dictionary)
+        recogniser = Sphinx.of(model, grammar, lm, dictionary)
         scripts = _recognised(utterances, recogniser, lexicon, report, progress)
         method = replace(method, stages=method.stages or ["mllr"])
     elif grammar or lm:
@@ -168,7 +169,7 @@ def nothing_usable(report: Adaptation) -> SourceError:
 
 def _recognised(
     utterances: Sequence[Utterance],
-    recogniser: Recogniser,
+    recogniser: Sphinx,
     lexicon: Lexicon,
     report: Adaptation,
     progress: Progress,

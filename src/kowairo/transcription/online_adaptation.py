@@ -21,7 +21,8 @@ from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.sphinx import SphinxModel
 from kowairo.library.store import Store
-from kowairo.recognisers.sphinx import Recogniser, Word
+from kowairo.recognisers.protocol import Word
+from kowairo.recognisers.sphinx import Sphinx
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.threads import serial_blas
 
@@ -36,7 +37,7 @@ _LEAST_FRAMES, _GROWTH = 300, 0.3
 
 @dataclass
 class _SpeakerState:
-    recogniser: Recogniser
+    recogniser: Sphinx
     model: AcousticModel
     learned: Array  # (2, G, streams + D): counts and sums, of all phrases and of the new ones
     phrases: set[bytes] = field(default_factory=set)  # the digests of the new ones
@@ -52,7 +53,7 @@ class _SpeakerState:
 class OnlineAdapter(ExitStack):
     """Speakers are any keys. One with a name in the `library` starts from what is kept there."""
 
-    def __init__(self, recogniser: Recogniser, classes: int | str, library: Store | None) -> None:
+    def __init__(self, recogniser: Sphinx, classes: int | str, library: Store | None) -> None:
         super().__init__()
         self._plain, self._method, self._library = recogniser, Method(classes), library
         self._stored = SphinxModel(recogniser.model)
@@ -66,7 +67,7 @@ class OnlineAdapter(ExitStack):
         self._phrase: bytes | None = None
         self._folder = self.enter_context(tempfile.TemporaryDirectory(prefix="kowairo-"))
 
-    def recogniser(self, speaker: Hashable, name: str | None, *, last: bool = False) -> Recogniser:
+    def recogniser(self, speaker: Hashable, name: str | None, *, last: bool = False) -> Sphinx:
         """For the speaker's next utterance, or for the `last` time, from all that there is."""
         state = self._state(speaker)
         renamed, state.name = name != state.name, name

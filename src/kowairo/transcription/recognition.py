@@ -10,7 +10,7 @@ from kowairo.corpus import Piece, Utterance
 from kowairo.corpus.mapping import reported
 from kowairo.corpus.phrases import phrases
 from kowairo.features.vad import detect_speech
-from kowairo.recognisers.sphinx import Recogniser
+from kowairo.recognisers.protocol import Recogniser
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import spread
 from kowairo.transcription.segments import Segment
@@ -54,5 +54,6 @@ def _decoded(job: tuple[Piece, str | None, Recogniser]) -> Iterator[Decoded]:
     if detect_speech(piece.samples, recogniser.rate).any():
         end = piece.start + len(piece.samples) / recogniser.rate
         words = recogniser.recognise(piece.samples, piece.start)
-        parts.append(Segment("", piece.start, end, speaker, words))
+        if words or not recogniser.knows_speech:
+            parts.append(Segment("", piece.start, end, speaker, words, None, recogniser.language))
     yield replace(piece, samples=np.empty(0)), parts

@@ -1,19 +1,19 @@
-"""What transcription answers."""
+"""What transcription answers, and how words are parted into it."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
+from typing import Any
 
-from kowairo.corpus.subtitles import Cue
-from kowairo.diarization.turns import Timeline
-from kowairo.recognisers.sphinx import Word
+from kowairo.recognisers.protocol import Word, text_of
+from kowairo.transcription.attribution import Timeline, ends_sentence
 
-_CUE_LETTERS = 70
+_PAUSE_SECONDS = 2  # a longer one ends a line
 
 
 @dataclass(frozen=True)
 class Segment:
-    """What one speaker said between two pauses. Times are seconds into the recording."""
+    """A line: a phrase or a sentence of one speaker. Times are seconds into the recording."""
 
     id: str
     start: float = 0.0
@@ -21,31 +21,41 @@ class Segment:
     speaker: str | None = None
     words: list[Word] = field(default_factory=list)
     error: str | None = None
+    language: str | None = None  # Whisper's code for it
 
     @property
     def text(self) -> str:
-        return " ".join(word.text for word in self.words)
+        return text_of(self.words)
 
-    def cues(self) -> Iterator[Cue]:
-        """Parts that are short enough to read as subtitles."""
-        line: list[Word] = []
-        for word, after in zip(self.words, [*self.words[1:], None], strict=False):
-            line.append(word)
-            text = " ".join(word.text for word in line)
-            if (
-                after is None
-                or after.start - word.end > 0.4
-                or len(text) + len(after.text) > _CUE_LETTERS
-            ):
-                yield Cue(line[0].start, word.end, text, self.speaker)
-                line = []
+    @property
+    def word_records(self) -> list[dict[str, Any]]:
+        return [
+            {"text": w.text, "start": w.start, "end": w.end, "confidence": round(w.confidence, 3)}
+            for w in self.words
+        ]
 
-    def among(self, turns: Timeline) -> list["Segment"]:
+    def among(self, timeline: Timeline) -> list["Segment"]:
         """Cut between two words wherever the speaker changes."""
         if not self.words:
-            return [replace(self, speaker=turns.speaker_during(self.start, self.end))]
-        grouped = groupby(self.words, lambda word: turns.speaker_during(word.start, word.end))
-        parts = [(speaker, list(words)) for speaker, words in grouped]
+            return [replace(self, speaker=next(iter(timeline.of_span(self.start, self.end)), None))]
+        owned = zip(timeline.of_words(self.words), self.words, strict=True)
+        parts = [(name, [w for _, w in run]) for name, run in groupby(owned, lambda pair: pair[0])]
         cuts = [(a[-1].end + b[0].start) / 2 for (_, a), (_, b) in pairwise(parts)]
         spans = pairwise([self.start, *cuts, self.end])
-        return [Segment(self.id, *span, *part) for span, part in zip(spans, parts, strict=True)]
+        return [
+            replace(self, start=start, end=end, speaker=speaker, words=words)
+            for (start, end), (speaker, words) in zip(spans, parts, strict=True)
+        ]
+
+    def sentences(self) -> list["Segment"]:
+        """Cut after each sentence, and at long pauses."""
+        cuts = [
+            n
+            for n, (word, after) in enumerate(pairwise(self.words), 1)
+            if ends_sentence(word) or after.start - word.end > _PAUSE_SECONDS
+        ]
+        return [self.of(self.words[a:b]) for a, b in pairwise([0, *cuts, len(self.words)]) if b]
+
+    def of(self, words: Sequence[Word]) -> "Segment":
+        """The same with these words, from the first's start to the last's end."""
+        return replace(self, start=words[0].start, end=words[-1].end, words=list(words))

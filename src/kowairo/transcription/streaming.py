@@ -10,6 +10,7 @@ import numpy as np
 from kowairo.corpus.decoding import chunk_of
 from kowairo.corpus.phrases import Feed, Hop
 from kowairo.corpus.utterance import as_channels
+from kowairo.diarization.models import Models
 from kowairo.errors import UsageError
 from kowairo.features.endpointing import Endpointer
 from kowairo.features.vad import RATE
@@ -18,7 +19,8 @@ from kowairo.library.speaker_library import SpeakerLibrary, identifier_of
 from kowairo.library.tracking import models_for
 from kowairo.pretrained.encoder import Encoder
 from kowairo.pretrained.segmenter import Segmenter
-from kowairo.recognisers.sphinx import File, Recogniser
+from kowairo.recognisers.choice import choose
+from kowairo.recognisers.protocol import File
 from kowairo.runtime.arrays import Array
 from kowairo.transcription.online import OnlineTranscriber
 from kowairo.transcription.segments import Segment
@@ -38,6 +40,8 @@ class Stream:
         model: File = None,
         *,
         text: bool = True,
+        language: str | None = None,
+        speakers: bool = True,
         library: SpeakerLibrary | None = None,
         adapt: bool = False,
         remember: bool = False,
@@ -51,18 +55,25 @@ class Stream:
     ) -> None:
         self._rate = chunk_of(np.empty((1, 0)), int(sample_rate), None).rate
         self._feed: Feed | None = Feed(self._rate, RATE)
-        recogniser = Recogniser.of(model, grammar, lm, dictionary) if text else None
-        if recogniser:
+        recogniser, self._is_named = None, speakers or not text
+        if text:
+            recogniser = choose(
+                model, language, grammar, lm, dictionary, adapting=adapt or remember
+            )
             recogniser.load()
         identifier = identifier_of(library, strangers) if library else None
-        models, self._resources = models_for(library, segmenter, encoder), ExitStack()
+        models = models_for(library, segmenter, encoder) if self._is_named or adapt else None
+        self._resources = ExitStack()
         adapter = self._resources.enter_context(
             adapter_for(recogniser, adapt, classes, library, remember)
         )
         self._loop = (
             OnlineTranscriber(recogniser, adapter, identifier, models) if recogniser else None
         )
-        self._endpointer, self._tracker = Endpointer(RATE), LiveTracker(identifier, models)
+        self._endpointer, self._tracker = (
+            Endpointer(RATE),
+            LiveTracker(identifier, models or Models()),
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -95,4 +106,8 @@ class Stream:
         phrases = [phrase for hop in hops for phrase in self._endpointer.feed(hop.mixed)]
         phrases += self._endpointer.finish() if last else []
         heard = (self._loop.hear(samples, start) for start, samples in phrases)
-        return [replace(segment, id="-") for segments in heard for segment in segments]
+        return [
+            replace(segment, id="-", speaker=segment.speaker if self._is_named else None)
+            for segments in heard
+            for segment in segments
+        ]

@@ -1,0 +1,39 @@
+"""One page of HTML that holds its own sound. A click on a line plays it."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from itertools import chain, count
+from pathlib import PurePath
+
+import jinja2
+
+from kowairo.corpus import Utterance
+from kowairo.corpus.encoding import mp3
+from kowairo.runtime.text import printable
+from kowairo.transcription.formats.transcript import Transcript, clock
+
+
+def page(transcripts: Iterable[Transcript]) -> Iterator[str]:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"printable": printable, "clock": clock}
+    source = (files(__package__) / "page.html").read_text("utf-8")
+    parts = environment.from_string(source, {"sound": _sound})
+    transcripts, numbers = iter(transcripts), defaultdict[str, int](count().__next__)
+    first = next(transcripts, None)
+    yield from parts.generate(
+        title=PurePath(first.sound.id).name if first else "No speech",
+        transcripts=chain([first] if first else [], transcripts),
+        number=numbers.__getitem__,
+    )
+
+
+def _sound(recording: Utterance) -> Iterator[str]:
+    """In Base64, whose blocks can be joined if each is of a multiple of three bytes."""
+    held = b""
+    for block in mp3(recording):
+        held += block
+        yield base64.b64encode(held[: (whole := len(held) - len(held) % 3)]).decode()
+        held = held[whole:]
+    yield base64.b64encode(held).decode()
