@@ -12,6 +12,7 @@ PARTS = [
     "accuracy",
     "encoder",
     "tracking",
+    "transcripts",
     "adaptation",
     "scale",
 ]

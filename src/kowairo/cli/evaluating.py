@@ -12,8 +12,9 @@ from kowairo.records.formats import Format, print_table, write
 
 if TYPE_CHECKING:
     from kowairo.evaluation.diarization import TrackingEvaluation
+    from kowairo.evaluation.transcripts import TranscriptionEvaluation
 
-_TRACKING = "Who spoke when"
+_TRACKING, _WORDS = "Who spoke when", "Who said what"
 
 
 def evaluate(
@@ -41,6 +42,20 @@ def evaluate(
             rich_help_panel=_TRACKING,
         ),
     ] = None,
+    words: Annotated[
+        bool, Option("--words", help="Score transcribe's words.", rich_help_panel=_WORDS)
+    ] = False,
+    transcripts: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="The right words: STM, or ids and texts, or a folder of .stm or .txt files.",
+            show_default="the source's, or beside each",
+            rich_help_panel=_WORDS,
+        ),
+    ] = None,
+    model: o.Recogniser = None,
+    language: o.Language = None,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page with plots.")
     ] = None,
@@ -63,7 +78,36 @@ def evaluate(
     """Measure how often speakers are confused, missed, or taken for strangers.
 
     With one source or with --rttm, measure the diarization error of track.
+
+    With --words or an STM file, measure the word error and cpWER of transcribe.
     """
+    if test and test.suffix.lower() == ".stm" and not transcripts:
+        test, transcripts = None, test
+    if words or transcripts or model or language:
+        from kowairo.evaluation.transcripts import evaluate_transcription
+
+        if collar is not None or any(
+            (rttm, report, recipe, background, structure, components, factors, bayesian)
+        ):
+            raise UsageError("Words are scored with no RTTM, --report or options of a library.")
+        network = o.chosen_encoder(encoder, conventions)
+        with (
+            o.naming_library(test and enroll, run_commands, network) as names,
+            progress_bar() as bar,
+        ):
+            heard = evaluate_transcription(
+                o.read([test or enroll], channel, audio_track, run_commands),
+                transcripts,
+                model=model,
+                language=language,
+                library=names,
+                segmenter=segmenter,
+                encoder=network,
+                progress=bar,
+            )
+        _print_words(heard, form)
+        raise Exit(bool(heard.failures))
+
     if test and test.suffix.lower() == ".rttm" and not rttm:
         test, rttm = None, test
     if test is None or rttm or collar is not None:
@@ -121,6 +165,18 @@ def evaluate(
             result.write_report(report)
             say(f"Wrote {report}.")
     raise Exit(bool(result.failures))
+
+
+def _print_words(result: "TranscriptionEvaluation", form: Format) -> None:
+    from kowairo.evaluation.transcripts import COLUMNS
+
+    for what, cause in result.failures:
+        say(f"Counted as deleted, {what}: {cause}")
+    records = result.records()
+    if form == Format.table:
+        rates = COLUMNS[1:3]
+        records = [{**r} | {k: f"{r[k]:.1%}" for k in rates if r[k] is not None} for r in records]
+    write(records, form, COLUMNS)
 
 
 def _print_tracking(result: "TrackingEvaluation", form: Format) -> None:
