@@ -28,7 +28,9 @@ def small():
             "speakers refine team": library.refine,
             "evaluate team voices": lambda: evaluate(library, "voices"),
             "track talk.ogg --library team": lambda: list(track("talk.ogg", library)),
-            f"transcribe {CLIP}": lambda: list(transcribe(CLIP)),
+            f"transcribe {CLIP} --model sphinx --no-speakers": lambda: list(
+                transcribe(CLIP, "sphinx", speakers=False)
+            ),
             f"transcribe {CLIP} --adapt": lambda: list(transcribe(CLIP, adapt=True)),
             "adapt voices/ada --out m --force": lambda: adapt("voices/ada", "m", overwrite=True),
         }

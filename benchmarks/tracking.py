@@ -172,6 +172,7 @@ def online():
     text, plain = " ".join(u.text for u in read_source(corpus("programme"))), None
     for options in "", "--adapt", "--two-pass", "--adapt --classes 1", "--adapt --classes 7":
         command = "transcribe", corpus("programme/programme.ogg"), "--format", "jsonl"
+        command += "--model", "sphinx", "--no-speakers"
         _, seconds, output = run(*KOWAIRO, *command, *options.split(), threads=1)
         errors = _errors([text], [" ".join(json.loads(s)["text"] for s in output.splitlines())])
         plain = plain or errors
@@ -182,7 +183,9 @@ def accents():
     heading("`transcribe` on accents", "Options", "Word errors", "Words")
     utterances = read_source([corpus("accents/adapt"), corpus("accents/test")])
     for adapt in False, True:
-        heard = {segment.id: segment.text for segment in transcribe(utterances, adapt=adapt)}
+        heard = {
+            segment.id: segment.text for segment in transcribe(utterances, "sphinx", adapt=adapt)
+        }
         errors = _errors([u.text for u in utterances], [heard[u.id] for u in utterances])
         words = np.sum([len(u.text.split()) for u in utterances]).item()
         row("`--adapt`" if adapt else "None", errors, words)

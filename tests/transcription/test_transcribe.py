@@ -33,11 +33,11 @@ def test_a_clip_under_each_kind_of_language(command, grammar, tmp_path):
     turtle = "--lm", TESTDATA / "turtle.lm.bin", "--dict", TESTDATA / "turtle.dic"
     for options in (), ("--grammar", grammar), turtle:
         assert (
-            kowairo("transcribe", clip, *options, "--format", "txt").out
+            kowairo("transcribe", clip, *options, "--no-speakers", "--format", "lines").out
             == "go forward ten meters\n"
         )
     (line,) = kowairo("transcribe", clip, "--format", "jsonl").lines
-    assert list(line) == ["id", "start", "end", "speaker", "text"]
+    assert list(line) == ["id", "start", "end", "speaker", "text", "words"]
 
 
 @needs_testdata
@@ -50,7 +50,9 @@ def test_a_long_recording_is_cut_at_pauses_and_keeps_its_times(command, grammar,
         [word.start for word in words[1::4]], 0.64 + 4.375 * np.arange(25), atol=0.05
     )
     srt = kowairo("transcribe", clip, "--grammar", grammar, "--format", "srt").out
-    assert re.search(r"\n25\n00:01:45,\d{3} --> 00:01:47,\d{3}\ngo forward ten meters\n\n$", srt)
+    assert re.search(
+        r"\n25\n00:01:45,\d{3} --> 00:01:47,\d{3}\n\[speaker-1\] go forward ten meters\n\n$", srt
+    )
 
 
 def test_subtitles_keep_text_as_text():

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -103,9 +103,7 @@ class Whisper:
     def hear(self, windows: Iterable[tuple[Hashable, Array]]) -> Iterator[list[Word]]:
         """The words of each recording's window, timed from its start."""
         remaining, workers = iter(windows), min(own_cores(), _MOST_WORKERS)
-        for batch in chain([1, 3], repeat(_BATCH)):  # the first lines come soon
-            if not (wave := list(islice(remaining, batch * workers))):
-                return
+        while wave := list(islice(remaining, _BATCH * workers)):
             yield from self._wave(self.load(), wave, workers)
 
     def _wave(
@@ -162,25 +160,31 @@ def _encoded(network: "Network", samples: Array) -> _Heard:
 
 
 def _words(network: "Network", windows: Sequence[_Heard]) -> list[list[Word]]:
-    spoken = [(window.states, window.language) for window in windows if window.states.size]
-    hypotheses = iter(network.decode(*zip(*spoken, strict=True)) if spoken else ())
-    return [_checked(network, w, next(hypotheses)) if w.states.size else [] for w in windows]
-
-
-def _checked(network: "Network", window: _Heard, hypothesis: "Hypothesis") -> list[Word]:
     """Whisper now and then passes over a sentence, or says one again and again."""
-    best = _judged(network, window, hypothesis)
-    if best.is_broken or best.hole > _HOLE:
-        (timed,) = network.decode([window.states], [window.language], timed=True)
-        other = _judged(network, window, timed)
-        best = min(best, other, key=lambda each: (each.is_broken, each.missed))
+
+    def attempts(indices: list[int], timed: bool) -> dict[int, _Attempt]:
+        states, languages = (
+            [windows[n].states for n in indices],
+            [windows[n].language for n in indices],
+        )
+        found = network.decode(states, languages, timed=timed) if indices else []
+        return {n: _judged(network, windows[n], own) for n, own in zip(indices, found, strict=True)}
+
+    best = attempts([n for n, window in enumerate(windows) if window.states.size], timed=False)
+    doubted = [n for n, first in best.items() if first.is_broken or first.hole > _HOLE]
+    for n, second in attempts(doubted, timed=True).items():
+        best[n] = min(best[n], second, key=lambda each: (each.is_broken, each.missed))
+    return [_mended(network, w, best[n]) if n in best else [] for n, w in enumerate(windows)]
+
+
+def _mended(network: "Network", window: _Heard, best: _Attempt) -> list[Word]:
+    """In halves, if it is still bad."""
     if window.seconds < _LEAST_HALVED or not (best.is_broken or best.hole > _WIDE_HOLE):
         return best.words
     starts, halves = zip(*_halves(window.samples), strict=True)
-    again = _words(
-        network, [_encoded(network, h)._replace(language=window.language) for h in halves]
-    )
-    both = [word for start, own in zip(starts, again, strict=True) for word in _moved(own, start)]
+    heard = [_encoded(network, half)._replace(language=window.language) for half in halves]
+    again = zip(starts, _words(network, heard), strict=True)
+    both = [word for start, own in again for word in _moved(own, start)]
     return both if best.is_broken or len(both) > len(best.words) else best.words
 
 

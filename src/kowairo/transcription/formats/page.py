@@ -17,16 +17,21 @@ from kowairo.transcription.formats.transcript import Transcript, clock
 
 def page(transcripts: Iterable[Transcript]) -> Iterator[str]:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"printable": printable, "clock": clock}
+    environment.filters |= {"printable": printable, "clock": clock, "title": _title}
     source = (files(__package__) / "page.html").read_text("utf-8")
     parts = environment.from_string(source, {"sound": _sound})
     transcripts, numbers = iter(transcripts), defaultdict[str, int](count().__next__)
     first = next(transcripts, None)
     yield from parts.generate(
-        title=PurePath(first.sound.id).name if first else "No speech",
+        title=_title(first.sound) if first else "No speech",
         transcripts=chain([first] if first else [], transcripts),
         number=numbers.__getitem__,
     )
+
+
+def _title(recording: Utterance) -> str:
+    """A page is sent to others, who need not learn where its recording is kept."""
+    return PurePath(recording.id).name
 
 
 def _sound(recording: Utterance) -> Iterator[str]:
