@@ -69,6 +69,16 @@ def test_a_loop_that_stays_is_said_once(speech, monkeypatch):
     assert len(whisper.recognise(speech[: 3 * 16000])) == 3
 
 
+@pytest.mark.parametrize(
+    ("tokens", "no_speech", "kept"),
+    [([3, 6], 0.3, False), (everything(20), 0.3, True), (everything(20), 0.7, False)],
+)
+def test_a_guess_is_kept_only_if_it_fits_the_speech(speech, monkeypatch, tokens, no_speech, kept):
+    network = Scripted(everything)
+    network.decode = lambda *_, **__: [Hypothesis(list(tokens), False, -1.5, no_speech)]
+    assert bool(using(network, monkeypatch).recognise(speech)) == kept
+
+
 def test_noise_and_tones_are_never_decoded(monkeypatch, rng):
     whisper = using(network := Scripted(everything), monkeypatch)
     for sound in rng.normal(0, 0.1, 160_000), np.sin(np.arange(160_000) / 5), np.ones(99):

@@ -36,8 +36,10 @@ _FLUENCY = 3  # the weight of a token's mean log-probability in that, beside the
 # Seconds of speech with no word, among five: from which to try again, and to try in halves
 _HOLE, _WIDE_HOLE = 1.0, 3.0
 _LEAST_HALVED = 6  # seconds
-# Whisper's authors' limits: text that compresses better is a loop, and the rest tell silence.
-_COMPRESSION, _NO_SPEECH, _LOG_PROBABILITY = 2.4, 0.6, -1.0
+# Whisper's authors' limits: text that compresses better is a loop, and a less likely one a guess.
+_COMPRESSION, _LOG_PROBABILITY = 2.4, -1.0
+# The probability of no speech from which a guess is dropped, if it fits the speech and if not
+_NO_SPEECH, _NO_SPEECH_UNFIT = 0.5, 0.15
 
 
 class _Heard(NamedTuple):
@@ -189,19 +191,27 @@ def _mended(network: "Network", window: _Heard, best: _Attempt) -> list[Word]:
 
 
 def _judged(network: "Network", window: _Heard, hypothesis: "Hypothesis") -> _Attempt:
-    if hypothesis.no_speech > _NO_SPEECH and hypothesis.log_probability < _LOG_PROBABILITY:
-        return _Attempt([], False, 0, 0)
+    """No words, if Whisper doubts them and they do not fit the speech, as in a crowd's murmur."""
     tokens = unlooped(hypothesis.tokens) if hypothesis.is_cut else hypothesis.tokens
     aligned = network.align(window.states, tokens, window.seconds, window.language)
     words = [_trimmed(word, window.speech) for word in aligned]
-    text, missed = text_of(words).encode(), np.zeros(100 * WINDOW_SECONDS, int)
-    for start, end in window.speech:
-        missed[int(100 * start) : int(100 * end)] = 1
-    for word in words:
-        missed[max(int(100 * word.start) - 10, 0) : int(100 * word.end) + 20] = 0
-    loops = len(text) > _COMPRESSION * len(zlib.compress(text))
+    spoken, said = _mask(window.speech), _mask((w.start - 0.1, w.end + 0.2) for w in words)
+    text, missed = text_of(words).encode(), spoken & ~said
+    loops = tokens != hypothesis.tokens or len(text) > _COMPRESSION * len(zlib.compress(text))
+    fits = 2 * (spoken & said).sum() > (spoken | said).sum()
+    is_unsure = loops or hypothesis.log_probability < _LOG_PROBABILITY
+    if is_unsure and hypothesis.no_speech > (_NO_SPEECH if fits else _NO_SPEECH_UNFIT):
+        return _Attempt([], False, 0, spoken.sum() / 100)
     hole = np.convolve(missed, np.ones(500, int)).max()
     return _Attempt(words, hypothesis.is_cut or loops, hole / 100, missed.sum() / 100)
+
+
+def _mask(spans: Iterable[Sequence[float]]) -> Array:
+    """A window's hundredths of a second."""
+    mask = np.zeros(100 * WINDOW_SECONDS, bool)
+    for start, end in spans:
+        mask[max(int(100 * start), 0) : int(100 * end)] = True
+    return mask
 
 
 def _trimmed(word: Word, speech: Array) -> Word:
