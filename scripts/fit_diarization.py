@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 from conversations import RATE, conversation, read, write
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from kowairo import diarization
 from kowairo.corpus import read_source
@@ -36,6 +37,7 @@ FITTING, REPORTING = range(150), range(150, 200)  # seeds
 EMBEDDED = "embedded reliability", "cosine", "sure cosine", "embedded distance", "embedded baseline"
 CLUSTERING = {
     "certain": (3, 8),
+    "probable": (1, 4),
     "likely": (0.5, 3),
     "same": (-0.7, 0.7),
     "speaker_seconds": ((0.8, 6), (1.6, 6)),
@@ -232,4 +234,5 @@ def main(corpora, folder, *steps):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with threadpool_limits(1):  # the cache takes one thread at a time
+        main(*sys.argv[1:])
