@@ -37,3 +37,13 @@ def test_the_turns_of_one_channel_are_enrolled_from_that_channel(tmp_path):
     assert kowairo("enroll", tmp_path / "team", turns).status == 0
     again = kowairo("enroll", tmp_path / "team", turns, "--channel", 2)
     assert "enrolled already" in again.err
+
+
+def test_the_csv_of_a_kaldi_directory_enrols(tmp_path):
+    write(tmp_path / "data" / "a.wav", samples_of(VOICES / "ada"))
+    (tmp_path / "data" / "wav.scp").write_text("first a.wav\nsecond gone.wav\n")
+    run = kowairo("track", tmp_path / "data", "--track", 1, "--format", "csv")
+    assert run.out.splitlines()[0].endswith("channel,track,path")
+    (tmp_path / "turns.csv").write_text(run.out)
+    run = kowairo("enroll", tmp_path / "team", tmp_path / "turns.csv", "--format", "jsonl")
+    assert (run.status, run.lines[0]["speaker"]) == (0, "speaker-1")

@@ -144,7 +144,7 @@ def track(
         elif form == TurnFormat.rttm:
             write_text(line(turn) for turn in noted(found) if not turn.error)
         else:
-            TURN.write(noted(found), form, live=utterances[0].is_live)
+            TURN.write(noted(found), form, utterances)
     for name in sorted(files.keys() - {turn.id for turn in turns}):
         say(f"{name}: no speech")
     if not turns:  # the result is empty. After a failure, older files are left as they were.

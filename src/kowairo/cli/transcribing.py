@@ -151,7 +151,7 @@ def transcribe(
         )
         stack.enter_context(closing(segments))  # what is to be remembered needs the library open
         if form.name in Format.__members__:
-            raise Exit(not SEGMENT.write(segments, form, live=utterances[0].is_live))
+            raise Exit(not SEGMENT.write(segments, form, utterances))
         if files:
             parts = defaultdict[Path, list["Utterance"]](list)
             for utterance in utterances:

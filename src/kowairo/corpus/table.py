@@ -30,7 +30,7 @@ def read_table(path: Path) -> list[Utterance]:
             if any(cells) and _names(cells) != header:
                 with at_line(path, skipped + rows.line_num):
                     named = _row(header, cells, delimiter)
-                    if "path" in header or "error" not in named:  # a failure is no turn
+                    if "error" not in named or not _TURNS.issubset(header):  # a failure is no turn
                         utterances.append(
                             _utterance(named, "path" in header, path.parent, delimiter)
                         )

@@ -1,10 +1,14 @@
 """The fields of each kind of result, for every interface that prints one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from kowairo.records.formats import Record, write
+
+if TYPE_CHECKING:
+    from kowairo.corpus import Utterance
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,20 @@ class Layout:
     def without(self, column: str) -> "Layout":
         return replace(self, columns=self.columns.replace(f" {column}", ""))
 
-    def write(self, results: Iterable[Any], form: str, *, live: bool = False) -> bool:
-        """Print them, and return whether none had an error."""
-        return write(map(self.record, results), form, self.columns.split(), live=live)
+    def write(self, results: Iterable[Any], form: str, sources: Sequence["Utterance"] = ()) -> bool:
+        """Print them, and return whether none had an error.
+
+        CSV also says where the `sources` are, if their ids do not, so that it serves as a list.
+        """
+        places = {source.id: _place(source) for source in sources} if form == "csv" else {}
+        columns = dict.fromkeys(
+            [*self.columns.split(), *(key for place in places.values() for key in place)]
+        )
+        records = (
+            {**places.get(record.get("id", ""), {}), **record}
+            for record in map(self.record, results)
+        )
+        return write(records, form, [*columns], live=any(source.is_live for source in sources))
 
 
 IDENTIFICATION = Layout(
@@ -50,6 +65,13 @@ def failures(causes: Iterable[tuple[str, str]], form: str) -> list[Record]:
 
 def _fields(item: Any) -> Record:
     return item if isinstance(item, dict) else asdict(item)
+
+
+def _place(source: "Utterance") -> Record:
+    file = source.recording
+    path = str(file.absolute()) if isinstance(file, Path) and source.id != str(file) else None
+    place = {"channel": source.channel, "track": source.track, "path": path}
+    return {key: value for key, value in place.items() if value}
 
 
 def _plain(value: Any) -> Any:
