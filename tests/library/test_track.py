@@ -131,7 +131,9 @@ def test_a_stream_is_answered_before_it_ends_and_keeps_what_was_written(tmp_path
             assert process.wait(30) == 130
         rest = finish(process).out
     assert [first[0]["speaker"], first[-1]["speaker"]] == ["speaker-1", "speaker-2"]
-    assert len((tmp_path / "live.rttm").read_text().splitlines()) == len(first) + len(rest.splitlines())
+    assert len((tmp_path / "live.rttm").read_text().splitlines()) == len(first) + len(
+        rest.splitlines()
+    )
     assert ending == "interrupted" or json.loads(rest.splitlines()[0])["speaker"] == "speaker-1"
 
 
