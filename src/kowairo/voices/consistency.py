@@ -18,7 +18,9 @@ from kowairo.voices.training import bands_of, train
 _LEAST_FRAMES, _AMPLE_FRAMES = 3 * FRAME_RATE // 2, 40 * FRAME_RATE  # of a part to judge
 _CLOSE = 0.03  # parts whose squared distance is less are one person, with no need to ask
 # Under the first score a part is somebody else's, and under the second it may be.
-_BY_ENCODER, _BY_MIXTURES, _ACROSS_BANDS = (0.75, 0.92), (0.1, 0.88), (0.001, 0.02)
+_BY_ENCODER, _BY_MIXTURES = (0.75, 0.92), (0.1, 0.88)
+_UNLIKE_ANYWAY = 0.001, 0.02  # for another band, and for short words, which gather by what is said
+_WORD_FRAMES = FRAME_RATE // 2
 
 
 class Outliers(NamedTuple):
@@ -54,13 +56,8 @@ def outliers(
         scorer = Scorer.of(recipe, encoder, [voice])
         evidence = scorer.evidence(scorer.tally(other))
         (score,) = calibration.scores(calibration.matches(evidence), 1)
-        limits = (
-            _ACROSS_BANDS
-            if 0.5 < evidence.narrow[0] < 1.5
-            else _BY_ENCODER
-            if encoder
-            else _BY_MIXTURES
-        )
+        unlike = 0.5 < evidence.narrow[0] < 1.5 or frames[odd].mean() < _WORD_FRAMES
+        limits = _UNLIKE_ANYWAY if unlike else _BY_ENCODER if encoder else _BY_MIXTURES
         if score >= limits[0]:
             found.doubtful.extend(clips[odd].tolist() if score < limits[1] else ())
             break

@@ -24,19 +24,19 @@ def train(recipe: Recipe, data: EnrolmentData, only: int | None = None) -> Voice
     """None if there is too little speech. `only` is a band, if the others are not needed."""
     if not (indices := [i for i in bands_of(recipe, data) if only in (None, i)]):
         return None
-    totals, ranges = dict[int, Summary](), 0.0
+    totals, ranges, frames = dict[int, Summary](), 0.0, data.frames
     for lump in _lumps(data):
         ranges += sum(piece.frames * recipe.dynamic_range(piece) for piece in lump)
-        lump += [copy for piece in lump for copy in recipe.copies(piece)]
+        lump += [copy for piece in lump for copy in recipe.copies(piece, frames)]
         for i in indices:
             if pieces := [piece for piece in lump if piece.band <= i]:
                 totals[i] = _added(recipe.bands[i], totals.get(i), pieces)
     models = {f"gmm/{i}": recipe.bands[i].train(totals[i]) for i in indices}
     models["supervector"] = recipe.bands[indices[0]].supervector(totals[indices[0]])
-    models["dynamic range"] = np.array(ranges / data.frames)
+    models["dynamic range"] = np.array(ranges / frames)
     if data.embeddings:
         models["embedding"] = np.sum(list(data.embeddings.values()), axis=0)
-    return Voice(data.frames, indices[0], models)
+    return Voice(frames, indices[0], models)
 
 
 def bands_of(recipe: Recipe, data: EnrolmentData) -> list[int]:

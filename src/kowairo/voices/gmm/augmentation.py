@@ -27,8 +27,10 @@ class Rooms:
     snr: tuple[float, ...] = (20, 12, 16)  # dB
     slope: tuple[float, ...] = (0.5, 1.5, 1)  # of the noise: 0 is white, and 2 brown
     stride: int = 4  # one frame in so many is kept. More would cost accuracy on clean speech.
+    most_frames: int = 800  # of a voice, for the same reason
 
-    def copy_of(self, features: Features) -> Features:
+    def copy_of(self, features: Features, frames: int = 0) -> Features:
+        """Of part of a voice that has so many `frames` of speech in all."""
         direct, t = np.exp(features.values, dtype=np.float32), np.arange(len(features.values))
         gains, noise, fading, beating = (table[t % _TABLE_FRAMES] for table in _tables(self))
         decay, tail = 10 ** (-6 / self.reverberation / FRAME_RATE), np.zeros_like(direct)
@@ -39,7 +41,7 @@ class Rooms:
         diffuse = tail + noise * float((direct + tail).mean(axis=0) @ (1 / _EMPHASIS))
         heard = direct + diffuse * fading + np.sqrt(direct) * np.sqrt(diffuse) * beating
         values = np.log(np.maximum(heard, 0.05 * (direct + diffuse)))
-        kept = features.speech & (features.speech.cumsum() % self.stride == 1)
+        kept = features.speech & (features.speech.cumsum() % max(self.stride, frames // self.most_frames) == 1)
         return Features(values, kept, features.band)
 
 

@@ -149,8 +149,8 @@ class MapRecipe:
     def analyse(self, samples: Array) -> Features | None:
         return front_end.analyse(samples)
 
-    def copies(self, features: Features) -> list[Features]:
-        return [Rooms().copy_of(features)]
+    def copies(self, features: Features, frames: int) -> list[Features]:
+        return [Rooms().copy_of(features, frames)]
 
     def dynamic_range(self, features: Features) -> float:
         return front_end.dynamic_range(features)

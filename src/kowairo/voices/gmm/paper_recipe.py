@@ -101,7 +101,7 @@ class PaperRecipe:
         values = cepstra[speech[: len(cepstra)]].astype(np.float32)
         return Features(values, np.ones(len(values), bool), 0) if len(values) else None
 
-    def copies(self, features: Features) -> list[Features]:
+    def copies(self, features: Features, frames: int) -> list[Features]:
         return []
 
     def dynamic_range(self, features: Features) -> float:

@@ -70,8 +70,8 @@ class Recipe(Protocol):
     def analyse(self, samples: Array) -> Features | None:
         """None if there is no speech."""
 
-    def copies(self, features: Features) -> list[Features]:
-        """What a voice is trained on, besides the speech itself."""
+    def copies(self, features: Features, frames: int) -> list[Features]:
+        """What a voice of so many `frames` is trained on, besides the speech itself."""
 
     def dynamic_range(self, features: Features) -> float:
         """In dB. Noise and reverberation lessen it."""
