@@ -112,11 +112,18 @@ def cues(form, *texts):
 
 @pytest.mark.parametrize("form", ["srt", "vtt"])
 @pytest.mark.parametrize("first", [("ada", "b] <c>", "ada", None), ("speaker-1",) * 4])
-@pytest.mark.parametrize("second", [("ada", "b] <c>", "ada", None), ("Zoë", "ada", None, None)])
+@pytest.mark.parametrize("second", [("ada", "b] <c>", "ada", None), ("Zoë", "ada", "x", None)])
 def test_a_second_run_replaces_the_names_of_the_first(form, first, second):
     bare = cues(form, "[laughs] Hello", "[door slams] Who?", "[music]", "[birds] Bye")
     assert renamed(renamed(bare, *first), *second) == renamed(bare, *second)
     assert all(tag in renamed(bare, *second) for tag in ("[laughs]", "[door", "[music]", "[birds]"))
+
+
+@pytest.mark.parametrize(("form", "tag"), [("srt", "[{}] Hi"), ("vtt", "<v {}>Hi")])
+def test_a_name_gives_way_only_to_a_name(form, tag):
+    typed = cues(form, *map(tag.format, ("Alice", "Bob / spk0", "Eve", "Eve", "SPEAKER_00")))
+    kept = cues(form, *map(tag.format, ("Alice", "Bob / spk0", "Eve", "ada", "speaker-2")))
+    assert renamed(typed, "speaker-1", "speaker-2", None, "ada", "speaker-2") == kept
 
 
 def test_names_that_were_stacked_come_off():

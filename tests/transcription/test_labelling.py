@@ -46,6 +46,13 @@ def test_whisperxs_words_get_speakers_also_without_times(tmp_path):
         assert [word["speaker"] for word in run] == ["ada", "ada", "ben", "ben", "ben"]
 
 
+def test_no_numbered_label_replaces_a_name_in_json(tmp_path):
+    segments = [{"start": 0, "end": 2, "speaker": name} for name in ("Alice", "SPEAKER_00")]
+    (tmp_path / "a.json").write_text(json.dumps({"segments": segments}))
+    found = json.loads(add_speakers(tmp_path / "a.json", [Turn("", 0, 4, "speaker-1")]))
+    assert [segment["speaker"] for segment in found["segments"]] == ["Alice", "speaker-1"]
+
+
 @pytest.mark.parametrize(("head", "tag"), [("", "[{}] "), ("WEBVTT\n\n", "<v {}>")])
 def test_a_cue_of_two_speakers_shows_both_also_when_run_again(tmp_path, head, tag):
     for earlier in "", *map(tag.format, ("speaker-1 / speaker-2", "ben / ada")):

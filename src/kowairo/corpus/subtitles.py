@@ -69,7 +69,7 @@ class SubtitleFile:
     def with_speakers(self, speakers_during: Callable[[float, float], Sequence[str]]) -> str:
         """Each cue's speakers go before its text, in place of an earlier run's.
 
-        Nothing else changes.
+        A cue keeps its tags where they say more. Nothing else changes.
         """
         text, form = self.text, "vtt" if self.text.lstrip().startswith("WEBVTT") else "srt"
         speakers = {
@@ -79,15 +79,17 @@ class SubtitleFile:
         earlier, parts, done = self._earlier(speakers, form), [], 0
         for place, own in speakers.items():
             parts.append(text[done:place])
-            done = place
+            done, given = place, list[str]()
             while (tag := _VOICES[form].match(text, done)) and (
                 tag[0] in earlier
                 or all(
                     is_numbered(n) or _FORMS[form].format(n) in earlier for n in tag[1].split(_AND)
                 )
             ):
-                done = tag.end()
-            if not (form == "vtt" and text.startswith(("<v ", "<v."), done)):
+                done, given = tag.end(), given + tag[1].split(_AND)
+            if says_more(given, own):
+                done = place
+            elif not (form == "vtt" and text.startswith(("<v ", "<v."), done)):
                 parts.append(_voice(_AND.join(own), form))
         return "".join(parts) + text[done:]
 
@@ -105,6 +107,12 @@ class SubtitleFile:
         if len(named) >= max(_NAMED_SHARE * len(spoken), 2 if form == "srt" else 1):
             earlier.update(named if form == "srt" else names.values())
         return earlier
+
+
+def says_more(given: Iterable[str], found: Sequence[str]) -> bool:
+    """Whether a name that a file has would give way to a numbered label, or to nobody."""
+    is_lost = any(not is_numbered(name) and name not in found for name in given)
+    return is_lost and (not found or any(map(is_numbered, found)))
 
 
 def _voice(speaker: str | None, form: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from kowairo.corpus import Utterance
-from kowairo.corpus.subtitles import SubtitleFile
+from kowairo.corpus.subtitles import SubtitleFile, says_more
 from kowairo.corpus.text import read_text
 from kowairo.corpus.whisper_json import Entry, WhisperFile, span_of, words_of
 from kowairo.diarization.turns import Turn
@@ -53,7 +53,7 @@ def add_speakers(transcript: str | PathLike[str] | Foreign, turns: Iterable[Turn
     words, copies, _ = file.runs()
     if len(words) == len(copies):  # as WhisperX writes them
         for word, copy in zip(words, copies, strict=True):
-            _put(copy, "speaker", word.get("speaker"))
+            _name(copy, word.get("speaker"))
     return str(file)
 
 
@@ -62,7 +62,7 @@ def _name_words(entries: list[Entry], timeline: Timeline) -> None:
     texts = (str(entry.get("word", entry.get("text"))).strip() for entry in entries)
     words = [Word(text, *span) for text, span in zip(texts, spans, strict=True)]
     for entry, speaker in zip(entries, timeline.of_words(words, _REACH_SECONDS), strict=True):
-        _put(entry, "speaker", speaker)
+        _name(entry, speaker)
 
 
 def _name_segment(segment: Entry, timeline: Timeline) -> None:
@@ -75,8 +75,7 @@ def _name_segment(segment: Entry, timeline: Timeline) -> None:
         span = span_of(segment)
         found = timeline.of_span(*span, _REACH_SECONDS) if span else []
         main, speakers = next(iter(found), None), timeline.in_order(found, span[0] if span else 0)
-    _put(segment, "speaker", main)
-    _put(segment, "speakers", speakers if len(speakers) > 1 else None)
+    _name(segment, main, speakers)
     _name_untimed(words_of(segment), next(iter(speakers), None))
 
 
@@ -86,14 +85,18 @@ def _name_untimed(words: list[Entry], speaker: str | None) -> None:
         if span_of(word):
             speaker = word.get("speaker")
         else:
-            _put(word, "speaker", speaker)
+            _name(word, speaker)
 
 
-def _put(entry: Entry, key: str, value: object) -> None:
-    """What an earlier run or tool put there does not stay."""
-    entry[key] = value
-    if value is None:
-        del entry[key]
+def _name(entry: Entry, speaker: str | None, speakers: Sequence[str] = ()) -> None:
+    """What an earlier run or tool put there stays only if it says more."""
+    given = entry.get("speaker")
+    if given and isinstance(given, str) and says_more([given], [speaker] if speaker else []):
+        return
+    for key, value in ("speaker", speaker), ("speakers", speakers[1:] and speakers):
+        entry[key] = value
+        if not value:
+            del entry[key]
 
 
 def paired(utterances: Sequence[Utterance], folder: Path) -> list[list[Path]]:
