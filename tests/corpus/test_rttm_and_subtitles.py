@@ -126,6 +126,10 @@ def test_a_name_gives_way_only_to_a_name(form, tag):
     assert renamed(typed, "speaker-1", "speaker-2", None, "ada", "speaker-2") == kept
 
 
+def test_a_lone_cues_name_gains_no_numbered_label():
+    assert renamed(lone := cues("srt", "[ada] hello"), "speaker-1") == lone
+
+
 def test_names_that_were_stacked_come_off():
     stacked = cues("srt", "[ada] [ada] Hello", "[ben] [speaker-2] [sighs] Bye")
     assert renamed(stacked, "x", "y") == cues("srt", "[x] Hello", "[y] [sighs] Bye")

@@ -104,7 +104,9 @@ class SubtitleFile:
         named = [names[place] for place in spoken if place in names]
         earlier = {_voice(speaker, form) for own in speakers.values() for speaker in own}
         earlier |= {_voice(_AND.join(own), form) for own in speakers.values()}
-        if len(named) >= max(_NAMED_SHARE * len(spoken), 2 if form == "srt" else 1):
+        # One tag alone may be a sound, so it counts only where there is no name to replace it.
+        is_nameless = all(is_numbered(speaker) for own in speakers.values() for speaker in own)
+        if len(named) >= max(_NAMED_SHARE * len(spoken), 1 if form == "vtt" or is_nameless else 2):
             earlier.update(named if form == "srt" else names.values())
         return earlier
 
