@@ -3,6 +3,7 @@ import io
 import json
 import re
 import shutil
+from contextlib import redirect_stderr, redirect_stdout
 from itertools import pairwise
 
 import av
@@ -14,6 +15,7 @@ from support.commands import kowairo
 from support.examples import TALK, samples_of
 
 from kowairo import add_speakers, render, transcription
+from kowairo.cli import main
 from kowairo.diarization.turns import Turn
 from kowairo.errors import UsageError
 from kowairo.transcription import Segment, Word
@@ -152,6 +154,23 @@ def answers(monkeypatch):
 def test_finished_lines_survive_ctrl_c(answers, form):
     whole, cut = (answers(TALK, "--format", form, end=end) for end in (None, KeyboardInterrupt))
     assert (whole.status, cut.status, cut.out, "Still me." in cut.out) == (0, 130, whole.out, True)
+
+
+def test_paragraphs_stay_whole_under_the_progress_bar(monkeypatch):
+    segments = [*LINES, line("[music] [/b] :smile:", 31, "ben")]
+
+    def transcribe(*_, progress, **__):
+        progress("Transcribing", 0, 1)
+        yield from segments
+
+    monkeypatch.setattr(transcription, "transcribe", transcribe)
+    monkeypatch.setattr("kowairo.cli.terminal._QUIET_SECONDS", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    screen = type("Terminal", (io.StringIO,), {"isatty": lambda _: True})()
+    with redirect_stdout(screen), redirect_stderr(screen), pytest.raises(SystemExit):
+        main(["transcribe", str(TALK), "--format", "txt"])
+    assert "Transcribing" in screen.getvalue()
+    assert all(f"{own}\n" in screen.getvalue() for own in shown(segments, "txt").splitlines())
 
 
 def test_each_recording_gets_a_file_and_none_is_replaced_unasked(answers, tmp_path):

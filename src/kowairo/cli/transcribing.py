@@ -1,6 +1,7 @@
 """The command that turns speech into text."""
 
 import signal
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -160,8 +161,21 @@ def transcribe(
                 save(file, render(own, form, parts[file]))
                 say(f"Wrote {file}.")
         else:
-            write_text(render(heard(segments), form, utterances))
+            blocks = render(heard(segments), form, utterances)
+            write_text(_whole_lines(blocks) if sys.stdout.isatty() else blocks)
     raise Exit(status)
+
+
+def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
+    """Under the progress bar, part of a line would be ended at once, and read as Rich's markup."""
+    held = list[str]()
+    for block in blocks:
+        lines, end, rest = block.rpartition("\n")
+        if end:
+            yield "".join([*held, lines, end])
+            held.clear()
+        held.append(rest)
+    yield "".join(held)
 
 
 def _outputs(
