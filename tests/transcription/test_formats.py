@@ -187,3 +187,14 @@ def test_each_recording_gets_a_file_and_none_is_replaced_unasked(answers, tmp_pa
     assert (out / "2019/a.srt").read_text() == shown(LINES, "srt")
     assert answers(tmp_path / "in", "--out", tmp_path / "all.html").status == 0
     assert (tmp_path / "all.html").read_text("utf-8").count("<audio") == 3
+
+
+def test_a_name_with_an_extension_is_never_made_a_folder(answers, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = answers(TALK, "--out", "talk.docx")
+    assert (run.status, "--format" in run.err) == (2, True)
+    assert answers(TALK, "--format", "srt", "--out", "-").out == shown(LINES, "srt")
+    for out, file in ("talk.md", "talk.md"), ("v1.2", "v1.2/talk.txt"):
+        answers(TALK, "--format", "txt", "--out", out)
+        assert (tmp_path / file).read_text("utf-8") == shown(LINES, "txt")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["talk.md", "v1.2"]

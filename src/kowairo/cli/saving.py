@@ -30,7 +30,10 @@ def check_free(files: Iterable[Path], force: bool, inputs: Sequence[object]) -> 
             raise UsageError(f"{file}: this is one of the inputs. Write to another place.")
         if holds_data(file) and not force:
             raise UsageError(f"{file}: this exists. Write to another place, or add --force.")
-        check_folder_of(next(p for p in (file, *file.parents) if p.parent.exists()))
+        if not file.exists():
+            check_folder_of(next(p for p in (file, *file.parents) if p.parent.exists()))
+        elif not os.access(file, os.W_OK):
+            raise UsageError(f"{file}: this file is read-only")
 
 
 def save(file: Path, blocks: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """The command that turns speech into text."""
 
+import re
 import signal
 import sys
 from collections import defaultdict
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _ADAPTING, _OUTPUT = "Adapting Sphinx to each speaker", "Output"
 _INTERRUPTED = 130
+_EXTENSION = re.compile(r"\.[A-Za-z]{2,5}")  # 2020.01 and v1.2 are folders
 
 
 class TextFormat(StrEnum):
@@ -185,8 +187,11 @@ def _outputs(
     from kowairo.cli.saving import places
     from kowairo.transcription.formats import SINGLE
 
-    named = TextFormat.__members__.get(out.suffix[1:].lower()) if out and not out.is_dir() else None
-    form = form or named or (TextFormat.txt if out else TextFormat.table)
+    out = None if out == Path("-") else out
+    named = out and not out.is_dir() and (out.exists() or _EXTENSION.fullmatch(out.suffix))
+    if out and named and not (form := form or TextFormat.__members__.get(out.suffix[1:].lower())):
+        raise UsageError(f"{out}: its extension is no format's. Add --format, or name a folder.")
+    form = form or (TextFormat.txt if out else TextFormat.table)
     recordings = list(dict.fromkeys(str(utterance.recording) for utterance in utterances))
     if form in SINGLE and len(recordings) > 1 and (named or not out):
         raise UsageError(f"A file of {form} is for one recording. Add --out FOLDER for several.")
