@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import os
 import re
 import shutil
 from contextlib import redirect_stderr, redirect_stdout
@@ -198,3 +199,10 @@ def test_a_name_with_an_extension_is_never_made_a_folder(answers, tmp_path, monk
         answers(TALK, "--format", "txt", "--out", out)
         assert (tmp_path / file).read_text("utf-8") == shown(LINES, "txt")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["talk.md", "v1.2"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_there_is_no_page_of_a_named_pipe(answers, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    run = answers(tmp_path / "pipe", "--format", "html")
+    assert (run.status, "live stream" in run.err) == (2, True)

@@ -186,6 +186,7 @@ def _outputs(
     """The format, and the file of each utterance if they are to be written to files."""
     from kowairo.cli.saving import places
     from kowairo.transcription.formats import SINGLE
+    from kowairo.transcription.transcribing import is_heard_once
 
     out = None if out == Path("-") else out
     named = out and not out.is_dir() and (out.exists() or _EXTENSION.fullmatch(out.suffix))
@@ -195,7 +196,7 @@ def _outputs(
     recordings = list(dict.fromkeys(str(utterance.recording) for utterance in utterances))
     if form in SINGLE and len(recordings) > 1 and (named or not out):
         raise UsageError(f"A file of {form} is for one recording. Add --out FOLDER for several.")
-    if form == TextFormat.html and utterances[0].is_live:
+    if form == TextFormat.html and any(map(is_heard_once, utterances)):
         raise UsageError("A page holds its recording, and a live stream leaves none.")
     if out is None:
         return form, {}

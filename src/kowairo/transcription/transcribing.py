@@ -84,7 +84,7 @@ def transcribe(
         replace(u, speaker=None) if library or u.is_filed else u
         for u in read_source(source, sample_rate=sample_rate)
     ]
-    once, count = any(map(_is_heard_once, utterances)), None if speakers is True else speakers
+    once, count = any(map(is_heard_once, utterances)), None if speakers is True else speakers
     if once and two_pass:
         raise UsageError("A live stream cannot be heard twice, so it cannot have two passes.")
     if count is not False and count is not None and (once or adapt or two_pass):
@@ -125,7 +125,7 @@ def transcribe(
     return run()
 
 
-def _is_heard_once(utterance: Utterance) -> bool:
+def is_heard_once(utterance: Utterance) -> bool:
     """Standard input, or a named pipe."""
     with suppress(OSError):  # which reading it will report
         return utterance.is_live or (
