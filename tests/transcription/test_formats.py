@@ -17,6 +17,7 @@ from support.examples import TALK, samples_of
 
 from kowairo import add_speakers, render, transcription
 from kowairo.cli import main
+from kowairo.corpus.utterance import Encoded, Utterance
 from kowairo.diarization.turns import Turn
 from kowairo.errors import UsageError
 from kowairo.transcription import Segment, Word
@@ -97,7 +98,8 @@ def test_our_json_is_whispers_and_takes_speakers_again(tmp_path):
 
 @pytest.mark.parametrize("form", ["txt", "lines", "srt", "vtt", "json", "html"])
 def test_text_stays_text(form):
-    text = shown([line(HOSTILE, 0, HOSTILE + "\n\n", HOSTILE, step=0.1)], form)
+    source = [Utterance(HOSTILE, Encoded(TALK.read_bytes(), HOSTILE))]
+    text = shown([line(HOSTILE, 0, HOSTILE + "\n\n", HOSTILE, step=0.1)], form, source)
     assert "\x1b" not in text
     assert form in ("txt", "lines", "json") or "<img" not in text
     assert form not in ("srt", "vtt") or "\n\n\n" not in text
@@ -206,3 +208,10 @@ def test_there_is_no_page_of_a_named_pipe(answers, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     run = answers(tmp_path / "pipe", "--format", "html")
     assert (run.status, "live stream" in run.err) == (2, True)
+
+
+def test_no_page_is_silent():
+    segments = [line("Hello.", 0, name="<bytes>")]
+    assert len(shown(segments, "html", TALK.read_bytes())) > TALK.stat().st_size
+    with pytest.raises(UsageError, match="source"):
+        shown(segments, "html")

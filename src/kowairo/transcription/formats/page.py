@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from itertools import chain, count
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import jinja2
 
 from kowairo.corpus import Utterance
 from kowairo.corpus.encoding import mp3
+from kowairo.errors import UsageError
 from kowairo.runtime.text import printable
 from kowairo.transcription.formats.transcript import Transcript, clock
 
@@ -36,6 +37,8 @@ def _title(recording: Utterance) -> str:
 
 def _sound(recording: Utterance) -> Iterator[str]:
     """In Base64, whose blocks can be joined if each is of a multiple of three bytes."""
+    if recording.is_live or (isinstance(path := recording.recording, Path) and not path.is_file()):
+        raise UsageError(f"{recording.label}: a page needs this sound. Give it as the source.")
     held = b""
     for block in mp3(recording):
         held += block
