@@ -1,8 +1,10 @@
 import base64
 import io
 import json
+import os
 import re
 import shutil
+from contextlib import redirect_stderr, redirect_stdout
 from itertools import pairwise
 
 import av
@@ -14,6 +16,8 @@ from support.commands import kowairo
 from support.examples import TALK, samples_of
 
 from kowairo import add_speakers, render, transcription
+from kowairo.cli import main
+from kowairo.corpus.utterance import Encoded, Utterance
 from kowairo.diarization.turns import Turn
 from kowairo.errors import UsageError
 from kowairo.transcription import Segment, Word
@@ -94,7 +98,8 @@ def test_our_json_is_whispers_and_takes_speakers_again(tmp_path):
 
 @pytest.mark.parametrize("form", ["txt", "lines", "srt", "vtt", "json", "html"])
 def test_text_stays_text(form):
-    text = shown([line(HOSTILE, 0, HOSTILE + "\n\n", HOSTILE, step=0.1)], form)
+    source = [Utterance(HOSTILE, Encoded(TALK.read_bytes(), HOSTILE))]
+    text = shown([line(HOSTILE, 0, HOSTILE + "\n\n", HOSTILE, step=0.1)], form, source)
     assert "\x1b" not in text
     assert form in ("txt", "lines", "json") or "<img" not in text
     assert form not in ("srt", "vtt") or "\n\n\n" not in text
@@ -154,6 +159,23 @@ def test_finished_lines_survive_ctrl_c(answers, form):
     assert (whole.status, cut.status, cut.out, "Still me." in cut.out) == (0, 130, whole.out, True)
 
 
+def test_paragraphs_stay_whole_under_the_progress_bar(monkeypatch):
+    segments = [*LINES, line("[music] [/b] :smile:", 31, "ben")]
+
+    def transcribe(*_, progress, **__):
+        progress("Transcribing", 0, 1)
+        yield from segments
+
+    monkeypatch.setattr(transcription, "transcribe", transcribe)
+    monkeypatch.setattr("kowairo.cli.terminal._QUIET_SECONDS", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    screen = type("Terminal", (io.StringIO,), {"isatty": lambda _: True})()
+    with redirect_stdout(screen), redirect_stderr(screen), pytest.raises(SystemExit):
+        main(["transcribe", str(TALK), "--format", "txt"])
+    assert "Transcribing" in screen.getvalue()
+    assert all(f"{own}\n" in screen.getvalue() for own in shown(segments, "txt").splitlines())
+
+
 def test_each_recording_gets_a_file_and_none_is_replaced_unasked(answers, tmp_path):
     for name in "2019/a.ogg", "2020/a.ogg", "2020/a.mp3":
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -168,3 +190,28 @@ def test_each_recording_gets_a_file_and_none_is_replaced_unasked(answers, tmp_pa
     assert (out / "2019/a.srt").read_text() == shown(LINES, "srt")
     assert answers(tmp_path / "in", "--out", tmp_path / "all.html").status == 0
     assert (tmp_path / "all.html").read_text("utf-8").count("<audio") == 3
+
+
+def test_a_name_with_an_extension_is_never_made_a_folder(answers, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = answers(TALK, "--out", "talk.docx")
+    assert (run.status, "--format" in run.err) == (2, True)
+    assert answers(TALK, "--format", "srt", "--out", "-").out == shown(LINES, "srt")
+    for out, file in ("talk.md", "talk.md"), ("v1.2", "v1.2/talk.txt"):
+        answers(TALK, "--format", "txt", "--out", out)
+        assert (tmp_path / file).read_text("utf-8") == shown(LINES, "txt")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["talk.md", "v1.2"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_there_is_no_page_of_a_named_pipe(answers, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    run = answers(tmp_path / "pipe", "--format", "html")
+    assert (run.status, "live stream" in run.err) == (2, True)
+
+
+def test_no_page_is_silent():
+    segments = [line("Hello.", 0, name="<bytes>")]
+    assert len(shown(segments, "html", TALK.read_bytes())) > TALK.stat().st_size
+    with pytest.raises(UsageError, match="source"):
+        shown(segments, "html")

@@ -1,6 +1,8 @@
 """The command that turns speech into text."""
 
+import re
 import signal
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 _ADAPTING, _OUTPUT = "Adapting Sphinx to each speaker", "Output"
 _INTERRUPTED = 130
+_EXTENSION = re.compile(r"\.[A-Za-z]{2,5}")  # 2020.01 and v1.2 are folders
 
 
 class TextFormat(StrEnum):
@@ -160,8 +163,21 @@ def transcribe(
                 save(file, render(own, form, parts[file]))
                 say(f"Wrote {file}.")
         else:
-            write_text(render(heard(segments), form, utterances))
+            blocks = render(heard(segments), form, utterances)
+            write_text(_whole_lines(blocks) if sys.stdout.isatty() else blocks)
     raise Exit(status)
+
+
+def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
+    """Under the progress bar, part of a line would be ended at once, and read as Rich's markup."""
+    held = list[str]()
+    for block in blocks:
+        lines, end, rest = block.rpartition("\n")
+        if end:
+            yield "".join([*held, lines, end])
+            held.clear()
+        held.append(rest)
+    yield "".join(held)
 
 
 def _outputs(
@@ -170,13 +186,17 @@ def _outputs(
     """The format, and the file of each utterance if they are to be written to files."""
     from kowairo.cli.saving import places
     from kowairo.transcription.formats import SINGLE
+    from kowairo.transcription.transcribing import is_heard_once
 
-    named = TextFormat.__members__.get(out.suffix[1:].lower()) if out and not out.is_dir() else None
-    form = form or named or (TextFormat.txt if out else TextFormat.table)
+    out = None if out == Path("-") else out
+    named = out and not out.is_dir() and (out.exists() or _EXTENSION.fullmatch(out.suffix))
+    if out and named and not (form := form or TextFormat.__members__.get(out.suffix[1:].lower())):
+        raise UsageError(f"{out}: its extension is no format's. Add --format, or name a folder.")
+    form = form or (TextFormat.txt if out else TextFormat.table)
     recordings = list(dict.fromkeys(str(utterance.recording) for utterance in utterances))
     if form in SINGLE and len(recordings) > 1 and (named or not out):
         raise UsageError(f"A file of {form} is for one recording. Add --out FOLDER for several.")
-    if form == TextFormat.html and utterances[0].is_live:
+    if form == TextFormat.html and any(map(is_heard_once, utterances)):
         raise UsageError("A page holds its recording, and a live stream leaves none.")
     if out is None:
         return form, {}
