@@ -27,7 +27,7 @@ def test_two_writers_and_a_reader(team, tmp_path, new):
     path = tmp_path / "new" if new else team
     writers = [
         start("enroll", path, VOICES / "chiyo", "--speaker", "chiyo"),
-        start("enroll", path, TALK, "--speaker", "all"),
+        start("enroll", path, TALK, "--speaker", "all", "--force"),
     ]
     while not new and any(writer.poll() is None for writer in writers):
         run = kowairo("identify", path, CLIPS / "ben-1.ogg", "--format", "jsonl")

@@ -220,8 +220,8 @@ def test_damage_is_never_a_traceback(tmp_path, suffix, rng):
         assert [*stream(read_source(tmp_path / "damaged"), RATE)][-1].last
 
 
-def test_raw_samples_on_standard_input_are_asked_for_a_header(piped, rng):
-    with pytest.raises(AudioError, match="Raw samples need a header") as caught:
+def test_raw_samples_on_standard_input_are_asked_for_their_rate(piped, rng):
+    with pytest.raises(AudioError, match="give their rate with --rate") as caught:
         channels_of(piped((3000 * noise(1, rng)).astype("i2").tobytes()))
     assert "m4a" not in str(caught.value)
 

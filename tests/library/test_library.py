@@ -53,8 +53,12 @@ def test_the_example_with_the_real_encoder(encoder):
     assert found == ["ada", "ada", "ben", "ben", "chiyo", "chiyo", None]
 
 
-def test_with_one_speaker_other_voices_are_unknown(team):
-    assert [result.speaker for result in team.identify_all(CLIPS)] == ["ada", "ada"] + [None] * 5
+@pytest.mark.parametrize("name", ["ada", "ben", "chiyo"])
+def test_with_one_speaker_other_voices_are_unknown(name):
+    with SpeakerLibrary() as library:
+        library.enroll(name, VOICES / name)
+        for result in library.identify_all([CLIPS, VOICES]):
+            assert result.speaker == (name if name in result.id.split("examples")[-1] else None)
 
 
 def test_candidates_are_in_order(library):

@@ -109,9 +109,7 @@ def test_voices_are_learned_from_a_labelled_recording(tmp_path):
     assert [line["speaker"] for line in lines] == [
         *["ada"] * 2,
         *["ben"] * 2,
-        None,
-        None,
-        "stranger",
+        *[None] * 3,
     ]
 
 

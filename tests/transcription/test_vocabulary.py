@@ -15,7 +15,7 @@ from kowairo.adaptation.sphinx import SphinxModel, default_folder
 from kowairo.adaptation.sphinx.features import pcm
 from kowairo.transcription import Sphinx
 
-CLIP, TXT = CLIPS / "ben-2.ogg", ("--format", "txt")
+CLIP, TXT = CLIPS / "ben-2.ogg", ("--format", "lines", "--no-speakers")
 DIGITS = TESTDATA / "tidigits"
 
 

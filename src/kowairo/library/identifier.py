@@ -48,7 +48,9 @@ class Identifier:
         with store.reading():
             if not (speakers := store.voices()):
                 raise LibraryError(f"{store}: nobody is enrolled in it")
-            small = {kind: store.every_model(kind) for kind in ("embedding", "dynamic range")}
+            small = {
+                kind: store.every_model(kind) for kind in ("embedding", "dynamic range", "own llr")
+            }
             voices = [
                 Voice(s.frames, s.band, {k: own[s.id] for k, own in small.items() if s.id in own})
                 for s in speakers

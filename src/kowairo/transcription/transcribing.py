@@ -1,12 +1,13 @@
 """`transcribe`: recordings to text, with times and speakers."""
 
+from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kowairo.corpus import Source, Utterance, read_source, stream
+from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.phrases import phrases
 from kowairo.diarization.models import Models
 from kowairo.diarization.offline import Count
@@ -212,10 +213,19 @@ def _two_passes(
     excerpts = [replace(utterances[i], start=s.start, end=s.end) for i, s in spoken]
     names = set(identifier.names if identifier else ())
     voices = [segment.speaker for _, segment in spoken]
-    for done, piece in enumerate(stream(excerpts, recogniser.rate)):
-        progress("Adapting", done, len(excerpts))
-        if not piece.error:
-            adapter.learn(voices[piece.index], piece.samples, spoken[piece.index][1].words)
+    rate, waiting = recogniser.rate, defaultdict[int, deque[Segment]](deque)
+    for index, segment in spoken:
+        waiting[index].append(segment)
+    for piece in phrases(utterances, rate):  # whatever the turns, so that a repeat is known
+        progress("Adapting", piece.index, len(utterances))
+        adapter.begin(piece.samples)
+        own, end = waiting[piece.index], piece.start + len(piece.samples) / rate
+        while own and (own[0].start + own[0].end) / 2 < end:
+            segment = own.popleft()
+            start, stop = (
+                round((time - piece.start) * rate) for time in (segment.start, segment.end)
+            )
+            adapter.learn(segment.speaker, piece.samples[start:stop], segment.words)
     adapted = {
         voice: adapter.recogniser(voice, voice if voice in names else None, last=True)
         for voice in dict.fromkeys(voices)

@@ -19,8 +19,7 @@ _LEAST_FRAMES, _AMPLE_FRAMES = 3 * FRAME_RATE // 2, 40 * FRAME_RATE  # of a part
 _CLOSE = 0.03  # parts whose squared distance is less are one person, with no need to ask
 # Under the first score a part is somebody else's, and under the second it may be.
 _BY_ENCODER, _BY_MIXTURES = (0.75, 0.92), (0.1, 0.88)
-_UNLIKE_ANYWAY = 0.001, 0.02  # for another band, and for short words, which gather by what is said
-_WORD_FRAMES = FRAME_RATE // 2
+_ACROSS_BANDS = 0.001, 0.02
 
 
 class Outliers(NamedTuple):
@@ -56,8 +55,11 @@ def outliers(
         scorer = Scorer.of(recipe, encoder, [voice])
         evidence = scorer.evidence(scorer.tally(other))
         (score,) = calibration.scores(calibration.matches(evidence), 1)
-        unlike = 0.5 < evidence.narrow[0] < 1.5 or frames[odd].mean() < _WORD_FRAMES
-        limits = _UNLIKE_ANYWAY if unlike else _BY_ENCODER if encoder else _BY_MIXTURES
+        limits = _BY_ENCODER if encoder else _BY_MIXTURES
+        if 0.5 < evidence.narrow[0] < 1.5:
+            limits = _ACROSS_BANDS
+        elif frames[odd].mean() < FRAME_RATE:  # single words gather by what is said
+            limits = _ACROSS_BANDS[0], limits[1]
         if score >= limits[0]:
             found.doubtful.extend(clips[odd].tolist() if score < limits[1] else ())
             break

@@ -32,7 +32,9 @@ def train(recipe: Recipe, data: EnrolmentData, only: int | None = None) -> Voice
             if pieces := [piece for piece in lump if piece.band <= i]:
                 totals[i] = _added(recipe.bands[i], totals.get(i), pieces)
     models = {f"gmm/{i}": recipe.bands[i].train(totals[i]) for i in indices}
-    models["supervector"] = recipe.bands[indices[0]].supervector(totals[indices[0]])
+    band, total = recipe.bands[indices[0]], totals[indices[0]]
+    models["supervector"] = band.supervector(total)
+    models["own llr"] = band.llrs([total], [band.bank([models[f"gmm/{indices[0]}"]])])[0, 0]
     models["dynamic range"] = np.array(ranges / frames)
     if data.embeddings:
         models["embedding"] = np.sum(list(data.embeddings.values()), axis=0)

@@ -41,7 +41,9 @@ class Rooms:
         diffuse = tail + noise * float((direct + tail).mean(axis=0) @ (1 / _EMPHASIS))
         heard = direct + diffuse * fading + np.sqrt(direct) * np.sqrt(diffuse) * beating
         values = np.log(np.maximum(heard, 0.05 * (direct + diffuse)))
-        kept = features.speech & (features.speech.cumsum() % max(self.stride, frames // self.most_frames) == 1)
+        kept = features.speech & (
+            features.speech.cumsum() % max(self.stride, frames // self.most_frames) == 1
+        )
         return Features(values, kept, features.band)
 
 

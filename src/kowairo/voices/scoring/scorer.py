@@ -16,6 +16,10 @@ from kowairo.voices.scoring.evidence import Evidence
 from kowairo.voices.speech import EnrolmentData, Tally
 from kowairo.voices.training import Voice
 
+# What the calibration's voices get on their own speech, at most. A more uniform voice, such as a
+# synthetic one, gives strangers on its channel larger LLRs too, so those are scaled down.
+_MOST_OWN_LLR = 15
+
 
 class Scorer:
     """Mixtures are large, so they are not taken from the `voices`, but by `load` when needed."""
@@ -32,6 +36,8 @@ class Scorer:
         self.bands = np.array([min(voice.band, len(recipe.bands) - 1) for voice in voices])
         self._enrolled = np.array([voice.frames / FRAME_RATE for voice in voices])
         self._ranges = np.array([voice.models.get("dynamic range", np.nan) for voice in voices])
+        own = np.array([voice.models.get("own llr", 0) for voice in voices], float)
+        self._scales = (_MOST_OWN_LLR / own.clip(_MOST_OWN_LLR)) ** 2
         self.mixtures = GmmScorer(recipe, self.bands, load, refined_band)
         embeddings = [voice.models.get("embedding") for voice in voices]
         self.embeddings = EmbeddingScorer(encoder, embeddings) if encoder else None
@@ -50,8 +56,9 @@ class Scorer:
         cosines: Array | float = np.nan
         if self.embeddings and isinstance(tally.embedding, np.ndarray):
             cosines = self.embeddings.cosines(tally.embedding)
+        llrs, ranking = self.mixtures.llrs(tally)
         narrow = (self.bands > 0) + tally.narrow / tally.seconds
         clip = tally.seconds, narrow, self._ranges, tally.dynamic_range / tally.seconds
         return Evidence(
-            *np.broadcast_arrays(*self.mixtures.llrs(tally), cosines, self._enrolled, *clip)
+            *np.broadcast_arrays(self._scales * llrs, ranking, cosines, self._enrolled, *clip)
         )
