@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -103,3 +104,17 @@ def test_limits_on_the_number_of_speakers_hold(rng, least, most, right):
 def test_a_turn_goes_on_over_a_short_pause_but_not_over_an_answer():
     spans = [Span(0, 2, 0), Span(2.9, 4, 0), Span(4, 4.9, 1), Span(4.9, 6, 0), Span(5, 5.5, 1)]
     assert bridged(spans, 1) == [(0, 4, 0), (4, 5.5, 1), (4.9, 6, 0)]
+
+
+@pytest.mark.parametrize("scrap", ["a click", "overlap"])
+def test_a_last_stretch_may_have_no_segment_to_cluster(rng, scrap, monkeypatch):
+    monkeypatch.setattr(offline, "_STRETCH_PIECES", 1)
+    voices = rng.normal(size=(2, 900))
+    last = blocks_of(np.ones(1 if scrap == "a click" else 5, int), rng, voices, 200)
+    last = replace(last, weights=last.weights * 0.9, overlapped=last.overlapped | (len(last) > 1))
+    with closing(Diarizer(Models())) as diarizer:
+        diarizer.add(Speech(blocks_of(np.repeat([0, 1], 70), rng, voices), []))
+        diarizer.add(Speech(last, []))
+        turns = diarizer.finish().turns
+    assert turns[:2] == [(0, 14, 0), (14, 28, 1)]
+    assert {turn.start for turn in turns[2:]} == {40}

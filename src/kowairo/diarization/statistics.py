@@ -49,7 +49,7 @@ class Clusters:
         embedded = shares @ np.column_stack([worths, squares, worths**2])
 
         local = np.tensordot(members / np.sqrt(seconds + 0.3), local, 1)
-        speakers, windows = local.reshape(count, -1), local.sum(axis=2)
+        speakers, windows = local.reshape(count, blocks.local[0].size), local.sum(axis=2)
         channels = one_hot(blocks.channels[starts], blocks.channels.max() + 1)
         return cls(
             members @ sums,
