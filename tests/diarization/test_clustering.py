@@ -84,6 +84,23 @@ def test_joining_in_the_linkage_equals_pooling_the_blocks(rng):
     np.testing.assert_allclose(apart.odds[0, [1, 3]], pooled.odds[0, 1:], atol=1e-3)
 
 
+@pytest.mark.parametrize(("length", "share"), [(3, 1), (210, 0.15)])
+def test_the_segmenters_agreement_counts_until_the_encoder_has_heard_much(rng, length, share):
+    labels = np.repeat([0, 1], length)
+    blocks = replace(
+        blocks_of(labels, rng, rng.normal(size=(2, 900))),
+        local=np.tile(np.float32([1, 0, 0]), (2 * length, 1, 1)),
+        clips=np.arange(2 * length) // 3,
+        embeddings=rng.normal(size=(2 * length // 3, 50)) / 7,
+    )
+    clusters = Clusters.of(blocks, labels, 2, settings := Settings())
+    agreed, unknown = (
+        Linkage(replace(clusters, links=clusters.links * each), 0.08, settings) for each in (1, 0)
+    )
+    whole = settings.linkage["heard"]["agreement"] * agreed.cues(np.array([0]))["agreement"][0, 1]
+    assert (agreed.odds[0, 1] - unknown.odds[0, 1]) / whole == pytest.approx(share, abs=0.1)
+
+
 @pytest.mark.parametrize("count", [1, 2, 5, 12])
 @pytest.mark.parametrize("stretches", [1, 4])
 def test_speakers_and_their_borders_are_found(rng, count, stretches, monkeypatch):

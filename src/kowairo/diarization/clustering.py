@@ -112,6 +112,9 @@ class Linkage:
 
     def _odds(self, rows: Array) -> Array:
         cues = self.cues(rows)
+        # The segmenter takes two like voices for one in every window, so more of its agreement
+        # proves no more, while the encoder grows surer with all that it hears.
+        cues["agreement"] *= 1 - cues["embedded reliability"] ** self._settings.fading
         unheard, heard = (
             sum(weight * cues[name] for name, weight in self._settings.linkage[kind].items())
             for kind in ("unheard", "heard")

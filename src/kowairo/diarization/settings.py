@@ -39,6 +39,7 @@ class Settings:
     likely: float = 1.5  # those from which clusters are joined before the first resegmentation
     same: float = 0  # and in the end
     unheard_same: float = 0.4  # with the segmenter alone, which takes like voices for one
+    fading: float = 4  # the segmenter's agreement fades by this power of the encoder's reliability
     crowding: float = 1.5  # the fall in all odds, as the log of the speakers passes that of a few
     speaker_seconds: tuple[float, float] = (1.6, 6)  # the least: a hundredth of all, within these
     # Resegmentation: weights against the mixtures' log-likelihoods, for a second of speech
