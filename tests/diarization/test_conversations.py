@@ -101,17 +101,12 @@ def test_the_encoder_hears_part_of_a_long_recording(corpora, segmenter, encoder,
     assert found.confused < 0.1 * found.speech
 
 
-def test_each_voice_comes_with_clean_speech_and_embeddings(segmenter, encoder):
+def test_each_voice_comes_with_clean_speech(segmenter, encoder):
     found = diarize(TALK, Models(segmenter, encoder), kept=60)
     with SpeakerLibrary() as library:
         library.enroll_all(VOICES)
-        names = [library.identify((np.hstack(v.clips), RATE)).speaker for v in found.voices]
+        names = [library.identify((np.hstack(clips), RATE)).speaker for clips in found.clips]
     assert names == ["ada", "ben", None]
-    means = np.array([voice.seconds @ voice.embeddings for voice in found.voices])
-    for number, voice in enumerate(found.voices):
-        assert (voice.embeddings @ (means.T / np.linalg.norm(means, axis=1))).argmax(
-            1
-        ).tolist() == [number] * len(voice.seconds)
 
 
 def test_the_environment_gives_the_networks_to_track_and_to_a_new_library(

@@ -50,19 +50,11 @@ class Count:
         return cls(exactly or least or 1, exactly or most or MAX_SPEAKERS)
 
 
-class Voice(NamedTuple):
-    """What there is to name a speaker by."""
-
-    clips: list[Array]  # samples at `RATE` from all through the recording, with no overlap
-    embeddings: Array  # (k, D): unit length, of other clips, as many as the encoder has heard
-    seconds: Array  # (k,): of each of those
-
-
 class Diarization(NamedTuple):
     """Speakers are numbered from 0, in the order that they first speak."""
 
     turns: list[Span]  # by their starts. They may overlap.
-    voices: list[Voice]
+    clips: list[list[Array]]  # of each speaker alone, at `RATE`, from all through the recording
 
 
 class Diarizer:
@@ -175,24 +167,15 @@ class Diarizer:
         return self._regrouped(total, np.where(used, used.cumsum() - 1, -1))
 
     def _result(self, clusters: Clusters) -> Diarization:
-        spans, heard = [], [list[tuple[Array, float]]() for _ in range(len(clusters))]
+        spans = []
         for blocks, labels in zip(self._stretches, self._labels, strict=True):
             speakers = speakers_of(blocks, labels, clusters, self._settings)
             spans += bridged(spans_of(blocks.spans, speakers), self._pause)
-            for number, embedding in enumerate(blocks.embeddings):
-                own = labels[members := blocks.clips == number]
-                if (own == own[0]).all() and own[0] >= 0:
-                    heard[own[0]].append((embedding, blocks.seconds[members].sum()))
         turns = [t for t in bridged(spans, self._pause) if t.end - t.start >= LEAST_SECONDS]
         order = {speaker: n for n, speaker in enumerate(dict.fromkeys(t.speaker for t in turns))}
         clips = self._clips(clusters.sizes)
-        return Diarization(
-            [turn._replace(speaker=order[turn.speaker]) for turn in turns],
-            [
-                Voice(clips[k], *(np.array([each[i] for each in heard[k]]) for i in (0, 1)))
-                for k in order
-            ],
-        )
+        turns = [turn._replace(speaker=order[turn.speaker]) for turn in turns]
+        return Diarization(turns, [clips[k] for k in order])
 
     def _clips(self, sizes: Array) -> list[list[Array]]:
         """Each speaker's, spread evenly over their speech."""

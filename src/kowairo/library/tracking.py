@@ -138,9 +138,9 @@ def _named(
 
     Voices of one name are one speaker. Where that would leave too few, only the surest has it.
     """
-    for number, voice in enumerate(found.voices):
-        namer.listen(number, voice.clips)
-    verdicts = [namer.name(number) for number in range(len(found.voices))]
+    for number, clips in enumerate(found.clips):
+        namer.listen(number, clips)
+    verdicts = [namer.name(number) for number in range(len(found.clips))]
     surest, owners = dict[str, int](), list(range(len(verdicts)))
     for number in sorted(owners, key=lambda number: -(verdicts[number][1] or 0)):
         if (name := verdicts[number][0]) and surest.setdefault(name, number) != number:
