@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -83,6 +84,23 @@ def test_joining_in_the_linkage_equals_pooling_the_blocks(rng):
     np.testing.assert_allclose(apart.odds[0, [1, 3]], pooled.odds[0, 1:], atol=1e-3)
 
 
+@pytest.mark.parametrize(("length", "share"), [(3, 1), (210, 0.15)])
+def test_the_segmenters_agreement_counts_until_the_encoder_has_heard_much(rng, length, share):
+    labels = np.repeat([0, 1], length)
+    blocks = replace(
+        blocks_of(labels, rng, rng.normal(size=(2, 900))),
+        local=np.tile(np.float32([1, 0, 0]), (2 * length, 1, 1)),
+        clips=np.arange(2 * length) // 3,
+        embeddings=rng.normal(size=(2 * length // 3, 50)) / 7,
+    )
+    clusters = Clusters.of(blocks, labels, 2, settings := Settings())
+    agreed, unknown = (
+        Linkage(replace(clusters, links=clusters.links * each), 0.08, settings) for each in (1, 0)
+    )
+    whole = settings.linkage["heard"]["agreement"] * agreed.cues(np.array([0]))["agreement"][0, 1]
+    assert (agreed.odds[0, 1] - unknown.odds[0, 1]) / whole == pytest.approx(share, abs=0.1)
+
+
 @pytest.mark.parametrize("count", [1, 2, 5, 12])
 @pytest.mark.parametrize("stretches", [1, 4])
 def test_speakers_and_their_borders_are_found(rng, count, stretches, monkeypatch):
@@ -103,3 +121,17 @@ def test_limits_on_the_number_of_speakers_hold(rng, least, most, right):
 def test_a_turn_goes_on_over_a_short_pause_but_not_over_an_answer():
     spans = [Span(0, 2, 0), Span(2.9, 4, 0), Span(4, 4.9, 1), Span(4.9, 6, 0), Span(5, 5.5, 1)]
     assert bridged(spans, 1) == [(0, 4, 0), (4, 5.5, 1), (4.9, 6, 0)]
+
+
+@pytest.mark.parametrize("scrap", ["a click", "overlap"])
+def test_a_last_stretch_may_have_no_segment_to_cluster(rng, scrap, monkeypatch):
+    monkeypatch.setattr(offline, "_STRETCH_PIECES", 1)
+    voices = rng.normal(size=(2, 900))
+    last = blocks_of(np.ones(1 if scrap == "a click" else 5, int), rng, voices, 200)
+    last = replace(last, weights=last.weights * 0.9, overlapped=last.overlapped | (len(last) > 1))
+    with closing(Diarizer(Models())) as diarizer:
+        diarizer.add(Speech(blocks_of(np.repeat([0, 1], 70), rng, voices), []))
+        diarizer.add(Speech(last, []))
+        turns = diarizer.finish().turns
+    assert turns[:2] == [(0, 14, 0), (14, 28, 1)]
+    assert {turn.start for turn in turns[2:]} == {40}
