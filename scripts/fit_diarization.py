@@ -39,6 +39,7 @@ CLUSTERING = {
     "certain": (3, 8),
     "probable": (1, 4),
     "likely": (0.5, 3),
+    "fading": (2, 8),
     "same": (-0.7, 0.7),
     "speaker_seconds": ((0.8, 6), (1.6, 6)),
     "relevance": (1, 10),

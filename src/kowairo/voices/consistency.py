@@ -16,7 +16,8 @@ from kowairo.voices.speech import EnrolmentData
 from kowairo.voices.training import bands_of, train
 
 _LEAST_FRAMES, _AMPLE_FRAMES = 3 * FRAME_RATE // 2, 40 * FRAME_RATE  # of a part to judge
-_CLOSE = 0.03  # parts whose squared distance is less are one person, with no need to ask
+# Parts whose squared distance is less are one person, with no need to ask.
+_CLOSE_EMBEDDINGS, _CLOSE_SPECTRA = 0.2, 0.5
 # Under the first score a part is somebody else's, and under the second it may be.
 _BY_ENCODER, _BY_MIXTURES = (0.75, 0.92), (0.1, 0.88)
 _ACROSS_BANDS = 0.001, 0.02
@@ -45,7 +46,8 @@ def outliers(
     clips, vectors = np.array(list(data.shapes)), _vectors(data, encoded=bool(encoder))
     frames = np.array([sum(n for n, _ in pieces) for pieces in data.shapes.values()])
     calibration = Calibration.of("fusion" if encoder else recipe.settings["name"])
-    while (odd := _minority(vectors, frames, np.isin(clips, list(trusted)))) is not None:
+    close = _CLOSE_EMBEDDINGS if encoder else _CLOSE_SPECTRA
+    while (odd := _minority(vectors, frames, np.isin(clips, list(trusted)), close)) is not None:
         main, other = (_sample(data, clips[side], frames[side]) for side in (~odd, odd))
         if not (bands := bands_of(recipe, main)):
             break
@@ -76,15 +78,15 @@ def _vectors(data: EnrolmentData, *, encoded: bool) -> Array:
     means = np.array(
         [piece.values[piece.speech].mean(axis=0, dtype=np.float32) for piece in firsts]
     )
-    return (means - means.mean(axis=1, keepdims=True)) / np.sqrt(means.shape[1]) / 4
+    return (means - means.mean(axis=1, keepdims=True)) / np.sqrt(means.shape[1])
 
 
-def _minority(vectors: Array, frames: Array, trusted: Array) -> Array | None:
+def _minority(vectors: Array, frames: Array, trusted: Array, close: float) -> Array | None:
     """Two-means, from the principal axis and from the farthest clip. The wider cut is taken."""
     centred = vectors - np.average(vectors, 0, frames)
     axis = np.linalg.svd(centred * np.sqrt(frames)[:, None], full_matrices=False)[2][0]
     farthest = (np.vecdot(centred, centred) * frames.clip(0, _LEAST_FRAMES) * ~trusted).argmax()
-    widest, found = _CLOSE, None
+    widest, found = close, None
     for side in centred @ axis > 0, np.arange(len(frames)) == farthest:
         for _ in range(4):
             votes = frames * trusted if trusted.any() else frames
