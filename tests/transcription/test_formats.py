@@ -105,12 +105,22 @@ def test_text_stays_text(form):
     assert form not in ("srt", "vtt") or "\n\n\n" not in text
 
 
-def test_a_pages_sound_is_the_recordings():
-    (data,) = re.findall('base64,([^"]*)', shown(LINES, "html"))
+def sound_of(page):
+    (data,) = re.findall('base64,([^"]*)', page)
     with av.open(io.BytesIO(base64.b64decode(data, validate=True))) as file:
-        heard = np.concatenate([frame.to_ndarray()[0] for frame in file.decode()])
-    samples = samples_of(TALK)
+        return np.concatenate([frame.to_ndarray()[0] for frame in file.decode()])
+
+
+def test_a_pages_sound_is_the_recordings():
+    heard, samples = sound_of(shown(LINES, "html")), samples_of(TALK)
     assert max(np.corrcoef(heard[lag:][: len(samples)], samples)[0, 1] for lag in (0, 1105)) > 0.9
+
+
+def test_a_page_of_excerpts_gives_no_more_of_the_recording_away():
+    parts = [Utterance("a", TALK, start=2, end=4), Utterance("b", TALK, start=27, end=32)]
+    heard = sound_of(shown([line("one", 2, name="a"), line("two", 27, name="b")], "html", parts))
+    seconds = heard[1105:][: 33 * 16000].reshape(33, -1)[:, 1000:-1000]
+    assert np.flatnonzero(seconds.std(axis=1) > 1e-5).tolist() == [2, 3, 27, 28, 29, 30, 31]
 
 
 @pytest.mark.needs("chromium")

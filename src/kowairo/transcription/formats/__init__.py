@@ -1,6 +1,7 @@
 """Segments as documents for people and for other programs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from kowairo.corpus import Source, Utterance, read_source
@@ -29,8 +30,7 @@ def render(segments: Iterable[Segment], form: str = "txt", source: Source = ()) 
     """
     if form not in FORMATS:
         raise UsageError(f"There is no format {form}. There are {', '.join(FORMATS)}.")
-    utterances = {utterance.id: utterance for utterance in read_source(source)}
-    found = _transcripts((segment for segment in segments if segment.words), utterances.get)
+    found = _transcripts((segment for segment in segments if segment.words), read_source(source))
     if form == "html":
         from kowairo.transcription.formats.page import page
 
@@ -40,15 +40,14 @@ def render(segments: Iterable[Segment], form: str = "txt", source: Source = ()) 
     return text(found) if form == "txt" else lines(found)
 
 
-def _transcripts(
-    segments: Iterable[Segment], utterance_of: Callable[[str], Utterance | None]
-) -> Iterator[Transcript]:
-    def recording(segment: Segment) -> object:
-        return utterance.recording if (utterance := utterance_of(segment.id)) else segment.id
-
-    for _, own in groupby(segments, recording):
-        first = next(own)
-        yield Transcript.of(first, own, utterance_of(first.id))  # noqa: B031
+def _transcripts(segments: Iterable[Segment], source: Iterable[Utterance]) -> Iterator[Transcript]:
+    recordings: dict[str, object] = {}
+    parts = defaultdict[object, list[Utterance]](list)
+    for utterance in source:
+        recordings[utterance.id] = utterance.recording
+        parts[utterance.recording].append(utterance)
+    for recording, own in groupby(segments, lambda each: recordings.get(each.id, each.id)):
+        yield Transcript.of(next(own), own, parts[recording])  # noqa: B031
 
 
 def _only(transcripts: Iterator[Transcript]) -> Iterator[Segment]:

@@ -35,12 +35,13 @@ def _title(recording: Utterance) -> str:
     return PurePath(recording.id).name
 
 
-def _sound(recording: Utterance) -> Iterator[str]:
+def _sound(transcript: Transcript) -> Iterator[str]:
     """In Base64, whose blocks can be joined if each is of a multiple of three bytes."""
+    recording = transcript.sound
     if recording.is_live or (isinstance(path := recording.recording, Path) and not path.is_file()):
         raise UsageError(f"{recording.label}: a page needs this sound. Give it as the source.")
     held = b""
-    for block in mp3(recording):
+    for block in mp3(recording, transcript.parts):
         held += block
         yield base64.b64encode(held[: (whole := len(held) - len(held) % 3)]).decode()
         held = held[whole:]

@@ -1,6 +1,6 @@
 """One recording's segments, and how they fall into paragraphs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,14 +16,16 @@ _LETTERS = 500  # of a paragraph that ends with its sentence; twice as many end 
 
 class Transcript(NamedTuple):
     sound: Utterance  # the whole recording, whose id is its title
+    parts: Sequence[Utterance]  # of it, which were transcribed
     segments: Iterator[Segment]  # each has words
 
     @classmethod
-    def of(cls, first: Segment, rest: Iterable[Segment], part: Utterance | None) -> Self:
-        part = part or Utterance(first.id, Path(first.id))
-        channel = None if part.is_side else part.channel
-        whole = replace(part, id=str(part.recording), start=0.0, end=None, channel=channel)
-        return cls(whole, chain([first], rest))
+    def of(cls, first: Segment, rest: Iterable[Segment], parts: Sequence[Utterance]) -> Self:
+        parts = parts or [Utterance(first.id, Path(first.id))]
+        one = parts[0]
+        channel = one.channel if all(part.channel == one.channel for part in parts) else None
+        whole = replace(one, id=str(one.recording), start=0.0, end=None, channel=channel)
+        return cls(whole, parts, chain([first], rest))
 
     def paragraphs(self) -> Iterator[tuple[Segment, bool]]:
         """Each segment, and whether it starts one."""
