@@ -17,6 +17,7 @@ from kowairo.runtime.arrays import Array
 _PRIOR_PAIRS, _EMBEDDED_PAIRS, _EMBEDDED_POWER = 6.0, 4.0, 0.8
 _HALF_RELIABLE = 3.0  # seconds of supervectors
 APART = 60.0  # the odds against two whose channels differ
+_ALONGSIDE = float(np.log(2))  # and for two who share one, which leaves half of the speakers
 _FEW = 10  # speakers
 _ROWS = 64
 
@@ -122,7 +123,8 @@ class Linkage:
         odds = np.where(cues["embedded reliability"] > 0, heard, unheard)
         sides = np.sqrt(self._products[2].diagonal())
         scales = sides[rows, None] * sides
-        odds -= APART * (scales - self._products[2, rows]) / (scales + 1e-6)
+        shared = self._products[2, rows]
+        odds += (_ALONGSIDE * shared - APART * (scales - shared)) / (scales + 1e-6)
         others = self.alive & (rows[:, None] != np.arange(len(sides)))
         return np.where(others, odds, -np.inf)
 
