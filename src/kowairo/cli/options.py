@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -57,9 +57,11 @@ def _join_cluster(context: Context, address: str | None) -> None:
     if address is not None:
         from kowairo.runtime.clusters import on_cluster
 
-        logging.disable()  # Dask logs tracebacks of the faults that it also raises
-        context.call_on_close(lambda: logging.disable(logging.NOTSET))
-        context.with_resource(on_cluster(address))
+        with ExitStack() as joined:  # the context is not closed if joining fails
+            logging.disable()  # Dask logs tracebacks of the faults that it also raises
+            joined.callback(logging.disable, logging.NOTSET)
+            joined.enter_context(on_cluster(address))
+            context.with_resource(joined.pop_all())
 
 
 Scheduler = Annotated[
