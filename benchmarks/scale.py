@@ -1,29 +1,19 @@
 """Time and memory at ten times the size, and on a cluster."""
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row, run
+from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row, run, watched
 from kowairo.corpus import read_source
 from tests.support.examples import samples_of
 from tests.support.sounds import write
 
-# A small go-between, since a child's peak memory starts from its parent's
-_WATCHER = """
-import resource, subprocess, sys
-done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-assert done.returncode in (0, 1) and b"Error" not in done.stderr, done.stderr[-2000:]
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
-"""
-
 
 def _measured(*arguments):
-    """Seconds, and the most MB that one of its processes held."""
-    seconds, _, output = run(sys.executable, "-c", _WATCHER, *KOWAIRO, *arguments)
-    return seconds, int(output)
+    seconds, _, megabytes = watched(*KOWAIRO, *arguments)
+    return seconds, megabytes
 
 
 def _heading(title):

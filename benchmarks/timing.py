@@ -8,6 +8,14 @@ from pathlib import Path
 
 KOWAIRO = [Path(sys.executable).with_name("kowairo")]
 
+# A small go-between, since a child's peak memory starts from its parent's
+_WATCHER = """
+import resource, subprocess, sys
+done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+assert done.returncode in (0, 1) and b"Error" not in done.stderr, done.stderr[-2000:]
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
+"""
+
 
 def corpus(name):
     if "KOWAIRO_CORPORA" not in os.environ:
@@ -34,6 +42,12 @@ def run(*command, threads=None):
     if done.returncode not in (0, 1) or b"Traceback" in done.stderr:
         sys.exit(done.stderr.decode())
     return wall, sum(after[2:4]) - sum(before[2:4]), done.stdout.decode()
+
+
+def watched(*command, threads=None):
+    """As `run`, with the most MB that one of its processes held in place of the output."""
+    wall, cpu, output = run(sys.executable, "-c", _WATCHER, *command, threads=threads)
+    return wall, cpu, int(output)
 
 
 def heading(title, *columns):

@@ -5,7 +5,6 @@ The peers run if KOWAIRO_PEERS is the Python of an environment that has them: se
 
 import json
 import os
-import sys
 import wave
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +16,7 @@ from pyannote.database.util import load_rttm
 from pyannote.metrics.diarization import DiarizationErrorRate
 from pyannote.metrics.identification import IdentificationErrorRate
 
-from benchmarks.timing import KOWAIRO, corpus, heading, row, run
+from benchmarks.timing import KOWAIRO, corpus, heading, row, run, watched
 from kowairo import Encoder, Segmenter, SpeakerLibrary, Stream, track, transcribe
 from kowairo.corpus import read_source
 from tests.support.examples import samples_of
@@ -171,15 +170,11 @@ def speed():
 def long():
     """It needs a POSIX system."""
     heading("Those ten minutes again and again", "Hours", "CPU seconds an hour", "Peak MB")
-    code = (
-        "import kowairo, resource, sys; list(kowairo.track(sys.argv[1]));"
-        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"
-    )
     with TemporaryDirectory() as folder:
         for hours in 1, 10:
             file = _write(Path(folder, "long.wav"), _ten_minutes(), 6 * hours)
-            _, seconds, peak = run(sys.executable, "-c", code, file)
-            row(hours, seconds / hours, int(peak))
+            _, seconds, peak = watched(*KOWAIRO, "track", file)
+            row(hours, seconds / hours, peak)
 
 
 def online():

@@ -7,7 +7,6 @@ KOWAIRO_EXCERPT=300 takes only about so many seconds of programme.
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections import defaultdict
 from itertools import groupby
@@ -17,7 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.dialogues import dialogues, write
-from benchmarks.timing import corpus, heading, row, run
+from benchmarks.timing import corpus, heading, row, run, watched
 from kowairo import transcribe
 from kowairo.corpus import read_source
 from kowairo.corpus.stm import read_stm
@@ -96,10 +95,9 @@ def length():
     with TemporaryDirectory() as folder:
         for times in 1, 10:
             file = write(Path(folder, "long.wav"), np.tile(samples, times), [])
-            limit = os.environ | {"OMP_NUM_THREADS": "1"}
-            child = subprocess.Popen([*TRANSCRIBE, file], stdout=subprocess.DEVNULL, env=limit)
-            used, minutes = os.wait4(child.pid, 0)[2], times * len(samples) / 16000 / 60
-            row(minutes, (used.ru_utime + used.ru_stime) / minutes, used.ru_maxrss / 1024)
+            _, seconds, peak = watched(*TRANSCRIBE, file, threads=1)
+            minutes = times * len(samples) / 16000 / 60
+            row(minutes, seconds / minutes, peak)
 
 
 TABLES = [beside, invented, length]
