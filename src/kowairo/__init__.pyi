@@ -1,4 +1,5 @@
 from .adaptation.choice import Method as Method
+from .archive import Archive as Archive
 from .errors import KowairoError as KowairoError
 from .estimators import BayesianFactorMixture as BayesianFactorMixture
 from .estimators import FactorMixture as FactorMixture

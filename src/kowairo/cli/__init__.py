@@ -12,8 +12,10 @@ import typer
 
 from kowairo.cli import (
     adapting,
+    archiving,
     evaluating,
     identifying,
+    serving,
     speakers,
     studying,
     tracking,
@@ -29,10 +31,14 @@ app = typer.Typer(
 )
 for command in (
     *(speakers.enroll, identifying.identify, identifying.verify, tracking.track),
+    *(archiving.index, archiving.find, serving.serve),
     *(adapting.adapt, transcribing.transcribe, evaluating.evaluate, speakers.background),
 ):
     app.command(no_args_is_help=True)(command)
+for command in archiving.give, archiving.suggest:
+    speakers.app.command(no_args_is_help=True)(command)
 app.add_typer(speakers.app, name="speakers")
+app.add_typer(archiving.app, name="recordings")
 app.add_typer(studying.app, name="study")
 
 

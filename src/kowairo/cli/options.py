@@ -31,6 +31,11 @@ FormatOption = Annotated[Format, Option("--format", help="How to print the resul
 Strangers = Annotated[
     float, Option(metavar="SHARE", help="The share of strangers that may be given a name.")
 ]
+Speakers = Annotated[
+    int | None, Option(min=1, metavar="N", help="How many speak.", show_default="found")
+]
+MinSpeakers = Annotated[int | None, Option(min=1, metavar="N", help="The fewest.")]
+MaxSpeakers = Annotated[int | None, Option(min=1, metavar="N", help="The most.")]
 Channel = Annotated[
     int | None,
     Option(min=1, help="Use only this channel, counted from 1.", rich_help_panel=_INPUT),

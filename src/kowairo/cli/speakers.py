@@ -10,7 +10,7 @@ from kowairo.cli import options as o
 from kowairo.cli.terminal import counted, progress_bar, say
 from kowairo.errors import UsageError
 from kowairo.records.formats import Format, write
-from kowairo.records.layouts import CLIP, SPEAKER, failures
+from kowairo.records.layouts import CLIP, SPEAKER, VOICE, failures
 
 app = Typer(help="List or change a library's speakers, or its settings.", no_args_is_help=True)
 
@@ -91,9 +91,10 @@ def background(
 def list_(
     library: o.ReadLibrary, form: o.FormatOption = Format.table, run_commands: o.RunCommands = False
 ) -> None:
-    """List the speakers, with their clips and seconds of speech."""
+    """List the speakers, with their enrolled speech, and their recordings and talk time."""
     with o.library_to_read(library, run_commands) as opened:
-        SPEAKER.write(speakers := opened.speakers(), form)
+        speakers = opened.speakers()
+        (VOICE if any(s.recordings for s in speakers) else SPEAKER).write(speakers, form)
         if not speakers:
             say(f"Nobody is enrolled in {library}.")
         if waiting := opened.unfinished():
@@ -110,7 +111,7 @@ def remove(
         bool, Option("--unfinished", help="Erase what an interrupted enroll has kept to resume.")
     ] = False,
 ) -> None:
-    """Erase speakers. Nothing of them is left in the file."""
+    """Erase speakers, with their turns and words. Nothing of them is left in the file."""
     if not (names or unfinished):
         raise UsageError("Name the speakers to remove.")
     with kowairo.SpeakerLibrary(library) as opened:
@@ -128,7 +129,7 @@ def rename(
     old: Annotated[str, Argument(metavar="OLD")],
     new: Annotated[str, Argument(metavar="NEW")],
 ) -> None:
-    """Give a speaker another name."""
+    """Give a speaker another name, or a label its first."""
     with kowairo.SpeakerLibrary(library) as opened:
         opened.rename(old, new)
     say(f"Renamed {old} to {new}.")
@@ -167,10 +168,10 @@ def merge(
     source: Annotated[str, Argument(metavar="FROM")],
     target: Annotated[str, Argument(metavar="INTO")],
 ) -> None:
-    """Join two names of one person."""
+    """Join two names or labels of one person."""
     with kowairo.SpeakerLibrary(library) as opened:
-        opened.merge(source, target)
-    say(f"Merged {source} into {target}.")
+        kept = opened.merge(source, target)
+    say(f"Merged {source} and {target}, as {kept}.")
 
 
 @app.command()

@@ -32,11 +32,9 @@ def track(
         list[Path], Argument(metavar="AUDIO...", help="Recordings, or - for standard input.")
     ],
     library: o.NamingLibrary = None,
-    speakers: Annotated[
-        int | None, Option(min=1, metavar="N", help="How many speak.", show_default="found")
-    ] = None,
-    min_speakers: Annotated[int | None, Option(min=1, metavar="N", help="The fewest.")] = None,
-    max_speakers: Annotated[int | None, Option(min=1, metavar="N", help="The most.")] = None,
+    speakers: o.Speakers = None,
+    min_speakers: o.MinSpeakers = None,
+    max_speakers: o.MaxSpeakers = None,
     strangers: o.Strangers = 0.05,
     form: Annotated[
         TurnFormat, Option("--format", help="How to print the turns.", rich_help_panel=_OUTPUT)

@@ -1,43 +1,17 @@
 """The command that turns speech into text."""
 
-import re
 import signal
-import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from enum import StrEnum
-from itertools import groupby
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
+from kowairo.cli import documents
 from kowairo.cli import options as o
-from kowairo.cli.terminal import progress_bar, say
+from kowairo.cli.terminal import progress_bar
 from kowairo.errors import UsageError
-from kowairo.records.formats import Format, write_text
-from kowairo.records.layouts import SEGMENT
 
-if TYPE_CHECKING:
-    from kowairo.corpus import Utterance
-    from kowairo.transcription import Segment
-
-_ADAPTING, _OUTPUT = "Adapting Sphinx to each speaker", "Output"
-_INTERRUPTED = 130
-_EXTENSION = re.compile(r"\.[A-Za-z]{2,5}")  # 2020.01 and v1.2 are folders
-
-
-class TextFormat(StrEnum):
-    table = "table"
-    txt = "txt"
-    lines = "lines"
-    jsonl = "jsonl"
-    csv = "csv"
-    srt = "srt"
-    vtt = "vtt"
-    json = "json"
-    html = "html"
+_ADAPTING = "Adapting Sphinx to each speaker"
 
 
 def transcribe(
@@ -45,31 +19,12 @@ def transcribe(
     model: o.Recogniser = None,
     language: o.Language = None,
     library: o.NamingLibrary = None,
-    speakers: Annotated[
-        int | None, Option(min=1, metavar="N", help="How many speak.", show_default="found")
-    ] = None,
+    speakers: o.Speakers = None,
     no_speakers: Annotated[bool, Option("--no-speakers", help="Leave the speakers out.")] = False,
     strangers: o.Strangers = 0.05,
-    form: Annotated[
-        TextFormat | None,
-        Option(
-            "--format",
-            help="txt is paragraphs to read, and json is Whisper's.",
-            show_default="table, or as --out says",
-            rich_help_panel=_OUTPUT,
-        ),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        Option(
-            metavar="PATH",
-            help="Write a file, such as talk.html, or a folder with one for each recording.",
-            rich_help_panel=_OUTPUT,
-        ),
-    ] = None,
-    force: Annotated[
-        bool, Option("--force", help="Replace files that exist.", rich_help_panel=_OUTPUT)
-    ] = False,
+    form: documents.FormatOption = None,
+    out: documents.Out = None,
+    force: documents.Force = False,
     adapt: Annotated[
         bool,
         Option("--adapt", help="As they go, from past audio alone.", rich_help_panel=_ADAPTING),
@@ -103,31 +58,17 @@ def transcribe(
 ) -> None:
     """Write down who said what. The source - is standard input."""
     from kowairo import transcription
-    from kowairo.cli.saving import check_free, save
+    from kowairo.cli.saving import check_free
     from kowairo.corpus import is_collection
-    from kowairo.transcription.formats import render
 
-    utterances, status = o.read(sources, channel, audio_track, run_commands, rate), 0
-    form, files = _outputs(utterances, form, out)
+    utterances = o.read(sources, channel, audio_track, run_commands, rate)
+    form, files = documents.outputs(utterances, form, out)
     inputs = [*sources, library, dictionary, grammar, lm, *(u.recording for u in utterances)]
     check_free({*files.values()}, force, inputs)
     if speakers and no_speakers:
         raise UsageError("Give --speakers or --no-speakers, not both.")
     if remember and library and is_collection(library):
         raise UsageError(f"{library}: --remember needs a library's file. Make one with enroll.")
-
-    def heard(segments: "Iterable[Segment]") -> "Iterator[Segment]":
-        """Ctrl-C ends them, so that what was finished makes a whole document."""
-        nonlocal status
-        try:
-            for segment in segments:
-                if segment.error:
-                    status = 1
-                    say(f"{segment.id}: {segment.error}")
-                else:
-                    yield segment
-        except KeyboardInterrupt:
-            status = _INTERRUPTED
 
     with ExitStack() as stack:
         if remember:  # a service is stopped by this signal, and should save what it has learned
@@ -153,56 +94,5 @@ def transcribe(
             progress=stack.enter_context(progress_bar()),
         )
         stack.enter_context(closing(segments))  # what is to be remembered needs the library open
-        if form.name in Format.__members__:
-            raise Exit(not SEGMENT.write(segments, form, utterances))
-        if files:
-            parts = defaultdict[Path, list["Utterance"]](list)
-            for utterance in utterances:
-                parts[files[utterance.id]].append(utterance)
-            for file, own in groupby(heard(segments), lambda segment: files[segment.id]):
-                save(file, render(own, form, parts[file]))
-                say(f"Wrote {file}.")
-        else:
-            blocks = render(heard(segments), form, utterances)
-            write_text(_whole_lines(blocks) if sys.stdout.isatty() else blocks)
+        status = documents.write(segments, form, files, utterances)
     raise Exit(status)
-
-
-def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
-    """Under the progress bar, part of a line would be ended at once, and read as Rich's markup."""
-    held = list[str]()
-    for block in blocks:
-        lines, end, rest = block.rpartition("\n")
-        if end:
-            yield "".join([*held, lines, end])
-            held.clear()
-        held.append(rest)
-    yield "".join(held)
-
-
-def _outputs(
-    utterances: "list[Utterance]", form: TextFormat | None, out: Path | None
-) -> tuple[TextFormat, dict[str, Path]]:
-    """The format, and the file of each utterance if they are to be written to files."""
-    from kowairo.cli.saving import places
-    from kowairo.transcription.formats import SINGLE
-    from kowairo.transcription.transcribing import is_heard_once
-
-    out = None if out == Path("-") else out
-    named = out and not out.is_dir() and (out.exists() or _EXTENSION.fullmatch(out.suffix))
-    if out and named and not (form := form or TextFormat.__members__.get(out.suffix[1:].lower())):
-        raise UsageError(f"{out}: its extension is no format's. Add --format, or name a folder.")
-    form = form or (TextFormat.txt if out else TextFormat.table)
-    recordings = list(dict.fromkeys(str(utterance.recording) for utterance in utterances))
-    if form in SINGLE and len(recordings) > 1 and (named or not out):
-        raise UsageError(f"A file of {form} is for one recording. Add --out FOLDER for several.")
-    if form == TextFormat.html and any(map(is_heard_once, utterances)):
-        raise UsageError("A page holds its recording, and a live stream leaves none.")
-    if out is None:
-        return form, {}
-    if form.name in Format.__members__:
-        raise UsageError(f"--out is for documents. To keep {form}, end the command with > FILE.")
-    suffix = ".txt" if form == TextFormat.lines else f".{form}"
-    files = [out] * len(recordings) if named else places(recordings, out, suffix)
-    homes = dict(zip(recordings, files, strict=True))
-    return form, {utterance.id: homes[str(utterance.recording)] for utterance in utterances}

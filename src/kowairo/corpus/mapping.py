@@ -33,18 +33,28 @@ def map_audio(
 
     `work` may be sent to other processes.
     """
-    each = partial(_numbered, partial(_heard, rate, work))
-    return reported(spread(each, _jobs(utterances), stays=_stays), len(utterances), progress, stage)
+    heard = map_utterances(utterances, partial(_heard, rate, work))
+    return reported(heard, len(utterances), progress, stage)
+
+
+def map_utterances(
+    utterances: Sequence[Utterance],
+    work: Callable[[list[Utterance]], Iterator[tuple[Piece, Result]]],
+) -> Iterator[tuple[Piece, Result]]:
+    """For `work` that takes all the utterances of a few recordings."""
+    return spread(partial(_numbered, work), _jobs(utterances), stays=_stays)
 
 
 def map_recordings(
     utterances: Sequence[Utterance],
     work: Callable[[list[Utterance]], Iterator[tuple[Piece, Result]]],
 ) -> Iterator[tuple[Piece, Result]]:
-    """For `work` that takes whole recordings, and can itself spread the pieces of a long one."""
+    """For `work` that takes whole recordings, and can itself spread the pieces of a long one.
+
+    Its results must be small, since those of a job come back at once.
+    """
     jobs = _jobs(utterances)
-    few = len(jobs) < _FEWEST_JOBS
-    return spread(partial(_numbered, work), jobs, stays=lambda job: few or _stays(job))
+    return spread(partial(_numbered, work), jobs, stays=lambda _: len(jobs) < _FEWEST_JOBS)
 
 
 def reported(

@@ -32,6 +32,7 @@ class Piece:
     last: bool = True
     error: str | None = None
     channels: Array | None = None  # (C, n): those that were mixed, if they were asked for
+    end: float = 0.0  # in seconds too
 
 
 def stream(
@@ -115,7 +116,7 @@ class _Cursor:
             if self.apart and channel is None and len(held.samples) > 1 and len(samples):
                 channels = soxr.resample(held.samples[:, span].T, held.rate, rate).T
             share = (stop - self.position) / max((end or held.duration or np.inf) - start, 1e-9)
-            yield Piece(self.index, samples, self.position, share, last, channels=channels)
+            yield Piece(self.index, samples, self.position, share, last, None, channels, stop)
             self.position, self.done = stop, last
 
 

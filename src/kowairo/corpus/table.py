@@ -90,13 +90,13 @@ def _utterance(row: dict[str, str], has_path: bool, folder: Path, delimiter: str
 
 
 def _span(row: dict[str, str], delimiter: str) -> tuple[float, float | None]:
-    start = _seconds(row.get("start", "0"), delimiter)
-    end = _seconds(row["end"], delimiter) if "end" in row else None
+    start = seconds_of(row.get("start", "0"), delimiter)
+    end = seconds_of(row["end"], delimiter) if "end" in row else None
     if "duration" not in row:
         return start, end
     if "start" not in row and row.keys() & {"offset", "onset", "begin"}:
         raise ValueError("a duration counts from the column named start. Rename that column.")
-    later = round(start + _seconds(row["duration"], delimiter), 6)
+    later = round(start + seconds_of(row["duration"], delimiter), 6)
     if end is not None and abs(end - later) > _ROUNDING_SECONDS:
         raise ValueError(f"the end is {end:g} s, but the start and duration make {later:g} s")
     return start, later if end is None else end
@@ -113,7 +113,7 @@ def _number(row: dict[str, str], column: str) -> int | None:
     return number
 
 
-def _seconds(cell: str, delimiter: str) -> float:
+def seconds_of(cell: str, delimiter: str = ",") -> float:
     """12.5, 12,5 or 0:00:12.5."""
     match = _TIME.fullmatch(cell)
     if match is None:

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from kowairo.diarization.clustering import Linkage, agglomerate, least_seconds
+from kowairo.diarization.excerpts import Excerpt, excerpts_of
 from kowairo.diarization.hearing import Listener
 from kowairo.diarization.models import Models
 from kowairo.diarization.representation import Blocks, Speech, typical_power
@@ -50,21 +51,29 @@ class Count:
         return cls(exactly or least or 1, exactly or most or MAX_SPEAKERS)
 
 
+class Kept(NamedTuple):
+    """The most seconds of each speaker's clean speech that are returned, in either form."""
+
+    clips: float = 0
+    excerpts: float = 0
+
+
 class Diarization(NamedTuple):
     """Speakers are numbered from 0, in the order that they first speak."""
 
     turns: list[Span]  # by their starts. They may overlap.
     clips: list[list[Array]]  # of each speaker alone, at `RATE`, from all through the recording
+    excerpts: list[list[Excerpt]]  # of their longest turns
+    embeddings: list[Array]  # a sum for each, which is empty or 0 if the encoder heard nothing
 
 
 class Diarizer:
-    """`add` each piece's speech in turn, and then `finish` and `close`.
+    """`add` each piece's speech in turn, and then `finish` and `close`."""
 
-    Of each speaker, up to `kept` seconds of clean speech are returned.
-    """
-
-    def __init__(self, models: Models, count: Count | None = None, kept: float = 0) -> None:
-        self._settings, self._count, self._kept = models.settings, count or Count(), kept
+    def __init__(
+        self, models: Models, count: Count | None = None, kept: Kept | None = None
+    ) -> None:
+        self._settings, self._count, self._kept = models.settings, count or Count(), kept or Kept()
         self._listener = Listener(models.encoder, models.settings) if models.encoder else None
         self._spent, self._waiting = 0.0, list[Speech]()
         self._files, self._pause, self._same = ExitStack(), models.pause, models.same
@@ -86,7 +95,7 @@ class Diarizer:
     def finish(self) -> Diarization:
         self._take_stretch()
         if not self._clusters:
-            return Diarization([], [])
+            return Diarization([], [], [], [])
         (clusters,), (least, most) = self._clusters, vars(self._count).values()
         enough = least_seconds(self._seconds, self._settings)
         for fewest, limit in (0, np.inf), (enough, most):
@@ -107,7 +116,7 @@ class Diarizer:
         if self._listener and labels.max() >= 0:
             blocks, labels = self._heard(self._listener, blocks, labels, speech.sounds)
         self._stretches.add(blocks)
-        self._audio.add(speech.sounds if self._kept else [])
+        self._audio.add(speech.sounds if any(self._kept) else [])
 
         before = sum(map(len, self._clusters))
         clusters = Clusters.joined([*self._clusters, self._of(blocks, labels)])
@@ -174,15 +183,24 @@ class Diarizer:
         turns = [t for t in bridged(spans, self._pause) if t.end - t.start >= LEAST_SECONDS]
         order = {speaker: n for n, speaker in enumerate(dict.fromkeys(t.speaker for t in turns))}
         clips = self._clips(clusters.sizes)
-        turns = [turn._replace(speaker=order[turn.speaker]) for turn in turns]
-        return Diarization(turns, [clips[k] for k in order])
+        excerpts = excerpts_of(
+            turns, self._stretches, self._labels, self._audio, self._kept.excerpts
+        )
+        return Diarization(
+            [turn._replace(speaker=order[turn.speaker]) for turn in turns],
+            [clips[k] for k in order],
+            [excerpts[k] for k in order],
+            [clusters.embeddings[k] for k in order],
+        )
 
     def _clips(self, sizes: Array) -> list[list[Array]]:
         """Each speaker's, spread evenly over their speech."""
         clips = [list[Array]() for _ in sizes]
-        shares, owed = min(self._kept, _KEPT_SECONDS / len(sizes)) / sizes, np.zeros(len(sizes))
+        if not (seconds := min(self._kept.clips, _KEPT_SECONDS / len(sizes))):
+            return clips
+        shares, owed = seconds / sizes, np.zeros(len(sizes))
         for sounds, labels in zip(self._audio, self._labels, strict=True):
-            for speaker in np.unique(labels[labels >= 0]) if sounds else ():
+            for speaker in np.unique(labels[labels >= 0]):
                 sound = np.concatenate([sounds[i] for i in np.flatnonzero(labels == speaker)])
                 for clip in np.array_split(sound, len(sound) // (_CLIP_SECONDS * RATE) + 1):
                     if is_due := owed[speaker] >= 0:

@@ -9,7 +9,7 @@ from kowairo.corpus import Piece, Source, Utterance, read_source, stream
 from kowairo.corpus.mapping import map_recordings, reported
 from kowairo.diarization.channels import HOP, lanes_of
 from kowairo.diarization.models import Models
-from kowairo.diarization.offline import Count, Diarization, Diarizer
+from kowairo.diarization.offline import Count, Diarization, Diarizer, Kept
 from kowairo.diarization.representation import Speech, band_of, speech_of
 from kowairo.diarization.segmentation import window_starts, windows_of
 from kowairo.errors import AudioError
@@ -35,7 +35,7 @@ def diarize(
     []
     """
     (utterance,) = read_source(source, sample_rate=sample_rate)
-    *_, (piece, found) = _diarized(models, count, kept, [utterance])
+    *_, (piece, found) = diarized(models, count, Kept(kept), [utterance])
     if piece.error or found is None:
         raise AudioError(f"{utterance.label}: {piece.error}")
     return found
@@ -49,21 +49,21 @@ def diarize_all(
     progress: Progress,
 ) -> Iterator[tuple[Piece, Diarization]]:
     """Each one's last piece, and what was found before any error."""
-    heard = map_recordings(utterances, partial(_diarized, models, count, kept))
+    heard = map_recordings(utterances, partial(diarized, models, count, Kept(kept)))
     for piece, found in reported(heard, len(utterances), progress, "Tracking"):
         if found is not None:
             yield piece, found
 
 
 def analysed(
-    utterances: Sequence[Utterance], models: Models, *, together: bool = False
+    utterances: Sequence[Utterance], models: Models
 ) -> Iterator[tuple[Piece, Speech | None]]:
-    """Each piece without its samples. The first speech of an utterance, or of all, sets a band."""
+    """Each piece without its samples. The first speech of an utterance sets its band."""
 
     def jobs() -> Iterator[tuple[Piece, int | None, bool]]:
         bands = dict[int, int | None]()
         for piece in stream(utterances, RATE, PIECE_SECONDS, apart=True):
-            if bands.get(key := 0 if together else piece.index) is None:
+            if bands.get(key := piece.index) is None:
                 bands[key] = band_of(piece.samples) if len(piece.samples) else None
             yield piece, bands[key], piece.last and piece.start == utterances[piece.index].start
 
@@ -83,9 +83,10 @@ def _analysed(models: Models, job: tuple[Piece, int | None, bool]) -> tuple[Piec
     return bare, speech_of(lanes, piece.start, band, models)
 
 
-def _diarized(
-    models: Models, count: Count | None, kept: float, utterances: Sequence[Utterance]
+def diarized(
+    models: Models, count: Count | None, kept: Kept, utterances: Sequence[Utterance]
 ) -> Iterator[tuple[Piece, Diarization | None]]:
+    """Every piece, and with each utterance's last what was found in it."""
     begun = dict[int, Diarizer]()
     try:
         for piece, speech in analysed(utterances, models):

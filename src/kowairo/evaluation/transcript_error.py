@@ -13,7 +13,7 @@ from num2words import num2words
 from rapidfuzz.distance import Levenshtein
 from scipy.optimize import linear_sum_assignment
 
-from kowairo.recognisers.protocol import UNSPACED
+from kowairo.runtime.text import UNSPACED
 
 Lines: TypeAlias = Iterable[tuple[Hashable, str]]  # each one's speaker and text, in order
 

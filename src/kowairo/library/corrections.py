@@ -26,9 +26,11 @@ def listed(store: Store, name: str | None) -> list[EnrolledClip]:
 
 
 def move(store: Store, recipe: Recipe, keys: Sequence[str], name: str) -> None:
-    with store.erasing():
+    with store.writing():
+        if store.select("SELECT 1 FROM voices WHERE name = ? AND NOT named", name):
+            raise LibraryError(f"{store}: {name} is only a label. Give it a name first.")
         moved = [clip for clip in _found(store, keys) if clip.name != name]
-        _retrain(
+        retrain(
             store,
             recipe,
             {name: store.clips_of(name) + moved} | _without(store, moved) if moved else {},
@@ -39,19 +41,19 @@ def drop(store: Store, recipe: Recipe, keys: Sequence[str]) -> None:
     with store.erasing() as sql:
         left = _without(store, dropped := _found(store, keys))
         sql.executemany("DELETE FROM clips WHERE id = ?", [(clip.id,) for clip in dropped])
-        _retrain(store, recipe, left)
+        retrain(store, recipe, left)
 
 
 def merge(store: Store, recipe: Recipe, source: str, target: str) -> None:
-    with store.erasing():
-        if (gone := store.voice(source)) == store.voice(target):
-            raise LibraryError(f"{store}: {source} cannot be merged into itself")
+    """Of two who are enrolled."""
+    with store.writing():
+        gone = store.voice(source)
         for model, phrases in store.select(
             "SELECT model, phrases FROM adaptations WHERE speaker = ?", gone.id
         ):
             if (statistics := store.adaptation(source, model)) is not None:
                 store.add_adaptation(target, model, statistics, [phrases])
-        _retrain(
+        retrain(
             store, recipe, {target: store.clips_of(target) + store.clips_of(source), source: []}
         )
 
@@ -84,7 +86,7 @@ def _without(store: Store, clips: Sequence[Clip]) -> dict[str, list[Clip]]:
     return {name: [clip for clip in store.clips_of(name) if clip not in gone] for name in names}
 
 
-def _retrain(store: Store, recipe: Recipe, clips: Mapping[str, list[Clip]]) -> None:
+def retrain(store: Store, recipe: Recipe, clips: Mapping[str, list[Clip]]) -> None:
     """A speaker with no clips left goes. One with too few is refused, since they would be lost."""
     others = {name: store.clips_of(name) for name in outdated(store) if name not in clips}
     with store.writing() as sql, serial_blas():

@@ -86,6 +86,12 @@ class Database:
         with self.reading() as sql:
             return sql.execute("PRAGMA data_version").fetchone()[0], sql.total_changes
 
+    @contextmanager
+    def alone(self) -> Iterator[bool]:
+        """No other thread uses it meanwhile. Yields whether this one is outside a transaction."""
+        with self._lock:
+            yield not self._connected().in_transaction
+
     def compact(self) -> None:
         """Write the file anew from its live rows, so that no stale copy of a row lingers."""
         with self._lock, self._explained():
@@ -123,7 +129,7 @@ class Database:
     def _create(self, sql: sqlite3.Connection) -> None:
         if self.path is not None:
             self.path.chmod(0o600)  # an empty file may have been there
-        for statement in (f"PRAGMA application_id = {APPLICATION_ID}", *SCHEMA.split(";")):
+        for statement in (f"PRAGMA application_id = {APPLICATION_ID}", *SCHEMA):
             sql.execute(statement)
 
     def _connected(self) -> _Patient:
@@ -139,8 +145,9 @@ class Database:
                 target, 0.1, isolation_level=None, check_same_thread=False, factory=_Patient
             )
             migration.connect(sql)
-            for pragma in "foreign_keys = ON", "secure_delete = ON", "page_size = 16384":
-                sql.execute(f"PRAGMA {pragma}")
+            for pragma in "foreign_keys", "secure_delete", "recursive_triggers":
+                sql.execute(f"PRAGMA {pragma} = ON")
+            sql.execute("PRAGMA page_size = 16384")
             self._connection = sql
         return self._connection
 

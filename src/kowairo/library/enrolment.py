@@ -173,6 +173,11 @@ class Enroller:
     def _clash(self, staging: Staging) -> str | None:
         """A label such as speaker-1 holds in one recording, which shows by a clip in common."""
         for name, new in staging.new.items():
+            if self.store.select("SELECT 1 FROM voices WHERE name = ? AND NOT named", name):
+                return (
+                    f"{self.store}: {name} is the label of a voice in its recordings. "
+                    "Give that one a name with `kowairo speakers rename`, or enrol under another."
+                )
             if any(u.is_numbered for u in new.values()) and (old := self.store.clips_of(name)):
                 given = {clip.hash for clip in (*new, *staging.repeats[name])}
                 if given.isdisjoint(clip.hash for clip in old):

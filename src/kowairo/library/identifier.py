@@ -1,23 +1,25 @@
 """Comparing recordings with the voices of a library, and answering with names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Self, TypeVar
 
 import numpy as np
 import soxr
 
-from kowairo.corpus import Utterance, map_audio
+from kowairo.corpus import Piece, Utterance, map_audio
+from kowairo.corpus.mapping import map_utterances, reported
 from kowairo.errors import LibraryError
 from kowairo.library import calibrating
 from kowairo.library.results import Candidate, Identification, Verification
 from kowairo.library.store import Store
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
-from kowairo.runtime.progress import Progress
+from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
+from kowairo.runtime.workers import cluster
 from kowairo.voices.embeddings import embed, windows_of
 from kowairo.voices.gmm.protocols import Recipe
 from kowairo.voices.gmm.scorer import Probe, probe_of
@@ -29,6 +31,8 @@ from kowairo.voices.training import Voice
 
 _BATCH = 64  # pieces
 
+Answer = TypeVar("Answer")
+Result = TypeVar("Result", Identification, Verification)
 Heard = tuple[Probe, list[Array]]  # a piece, for the mixtures and as the encoder's windows
 
 
@@ -39,6 +43,7 @@ class Identifier:
     names: list[str]
     ids: list[int]
     rule: DecisionRule
+    labels: int = 0  # that its index has given out
 
     @classmethod
     def of(cls, store: Store, recipe: Recipe, encoder: Encoder | None) -> Self:
@@ -47,7 +52,8 @@ class Identifier:
 
         with store.reading():
             if not (speakers := store.voices()):
-                raise LibraryError(f"{store}: nobody is enrolled in it")
+                hint = ". Name a voice with `kowairo speakers rename`." * store.has_index()
+                raise LibraryError(f"{store}: nobody is enrolled in it{hint}")
             small = {
                 kind: store.every_model(kind) for kind in ("embedding", "dynamic range", "own llr")
             }
@@ -59,7 +65,8 @@ class Identifier:
                 recipe, encoder, voices, load, (store.setting("refinement") or {}).get("band")
             )
             rule = DecisionRule(scorer, impostors=calibrating.impostors(store))
-        return cls([s.name for s in speakers], [s.id for s in speakers], rule)
+            labels = store.last_label()
+        return cls([s.name for s in speakers], [s.id for s in speakers], rule, labels)
 
     def allowing(self, strangers: float) -> Self:
         return replace(self, rule=replace(self.rule, strangers=strangers))
@@ -69,31 +76,22 @@ class Identifier:
         return self.rule.scorer.encoder
 
     def weigh(
-        self, utterances: Sequence[Utterance], progress: Progress, *, thrifty: bool = False
+        self, utterances: Sequence[Utterance], progress: Progress
     ) -> Iterator[tuple[Utterance, Evidence | str]]:
-        """In order, each utterance's evidence, or the cause of there being none.
+        """In order, each utterance's evidence, or the cause of there being none."""
+        return zip(utterances, self._answers(utterances, progress, _itself, False), strict=True)
 
-        If `thrifty`, the encoder is spared a clip of one piece of which the mixtures are sure.
-        """
-        pieces = map_audio(utterances, self.rule.scorer.recipe.rate, self._listener(), progress)
-        tallies, ready, turn = dict[int, Tally](), dict[int, Evidence | str](), 0
-        while batch := list(islice(pieces, _BATCH)):
-            spoken = [(piece, heard) for piece, heard in batch if heard]
-            spare = [thrifty and p.last and p.start == utterances[p.index].start for p, _ in spoken]
-            scored = self._tallies([heard for _, heard in spoken], spare)
-            for (piece, _), tally in zip(spoken, scored, strict=True):
-                tallies[piece.index] = (
-                    tallies[piece.index] + tally if piece.index in tallies else tally
-                )
-            for piece, _ in batch:
-                if piece.last:
-                    whole = tallies.pop(piece.index, None)
-                    ready[piece.index] = piece.error or (
-                        self.evidence(whole) if whole else NO_SPEECH
-                    )
-            while turn in ready:
-                yield utterances[turn], ready.pop(turn)
-                turn += 1
+    def identify(
+        self, utterances: Sequence[Utterance], progress: Progress, *, closed_set: bool, top: int
+    ) -> Iterator[Identification]:
+        answer = partial(self._identification, closed_set, top)
+        return map(_placed, utterances, self._answers(utterances, progress, answer, True))
+
+    def verify(
+        self, utterances: Sequence[Utterance], progress: Progress, name: str
+    ) -> Iterator[Verification]:
+        answer = partial(self._verification, name)
+        return map(_placed, utterances, self._answers(utterances, progress, answer, False))
 
     def tally(self, clips: Sequence[Array], rate: int) -> Tally | None:
         """Of some samples that are one speaker's. None if they have no speech."""
@@ -111,31 +109,70 @@ class Identifier:
         (best,) = self._candidates(evidence, 1)
         return best.speaker if best.score >= self.rule.threshold else None, best.score
 
-    def identify(
-        self, utterance: Utterance, evidence: Evidence | str, *, closed_set: bool, top: int
+    def _answers(
+        self,
+        utterances: Sequence[Utterance],
+        progress: Progress,
+        answer: Callable[[Evidence | str], Answer],
+        thrifty: bool,
+    ) -> Iterator[Answer]:
+        """In order. A cluster is sent the models once, and does all of the work.
+
+        This machine's other processes only listen, since each would need a copy of the models.
+        If `thrifty`, the encoder is spared a clip of one piece of which the mixtures are sure.
+        """
+        work = partial(self._answered, answer, thrifty)
+        pieces = map_utterances(utterances, work) if cluster.get() else work(utterances)
+        ready, turn = dict[int, Answer](), 0
+        for piece, result in reported(pieces, len(utterances), progress, "Listening"):
+            if result is not None:
+                ready[piece.index] = result
+            while turn in ready:
+                yield ready.pop(turn)
+                turn += 1
+
+    def _answered(
+        self,
+        answer: Callable[[Evidence | str], Answer],
+        thrifty: bool,
+        utterances: Sequence[Utterance],
+    ) -> Iterator[tuple[Piece, Answer | None]]:
+        pieces = map_audio(utterances, self.rule.scorer.recipe.rate, self._listener(), silent)
+        tallies = dict[int, Tally]()
+        while batch := list(islice(pieces, _BATCH)):
+            spoken = [(piece, heard) for piece, heard in batch if heard]
+            spare = [thrifty and p.last and p.start == utterances[p.index].start for p, _ in spoken]
+            scored = self._tallies([heard for _, heard in spoken], spare)
+            for (piece, _), tally in zip(spoken, scored, strict=True):
+                tallies[piece.index] = (
+                    tallies[piece.index] + tally if piece.index in tallies else tally
+                )
+            for piece, _ in batch:
+                if piece.last:
+                    whole = tallies.pop(piece.index, None)
+                    yield (
+                        piece,
+                        answer(piece.error or (self.evidence(whole) if whole else NO_SPEECH)),
+                    )
+                else:
+                    yield piece, None
+
+    def _identification(
+        self, closed_set: bool, top: int, evidence: Evidence | str
     ) -> Identification:
         if isinstance(evidence, str):
-            return Identification(**_place(utterance), error=evidence)
+            return Identification("", error=evidence)
         best, *_ = candidates = self._candidates(evidence, top)
-        return Identification(
-            **_place(utterance),
-            speaker=best.speaker if closed_set or best.score >= self.rule.threshold else None,
-            score=best.score,
-            candidates=candidates,
-            seconds=float(evidence.seconds[0]),
-        )
+        speaker = best.speaker if closed_set or best.score >= self.rule.threshold else None
+        return Identification("", speaker, best.score, candidates, float(evidence.seconds[0]))
 
-    def verify(self, utterance: Utterance, evidence: Evidence | str, name: str) -> Verification:
+    def _verification(self, name: str, evidence: Evidence | str) -> Verification:
         if isinstance(evidence, str):
-            return Verification(**_place(utterance), error=evidence)
+            return Verification("", error=evidence)
         score = float(self.rule.scores(evidence).claims[self.names.index(name)])
         accepted = score >= self.rule.threshold
         return Verification(
-            **_place(utterance),
-            speaker=name if accepted else None,
-            accepted=accepted,
-            score=score,
-            seconds=float(evidence.seconds[0]),
+            "", name if accepted else None, accepted, score, float(evidence.seconds[0])
         )
 
     def _listener(self) -> partial[Heard | None]:
@@ -169,8 +206,12 @@ def _heard(recipe: Recipe, bands: set[int], encoded: bool, samples: Array) -> He
     return probe_of(recipe, bands, features), windows_of(samples, features) if encoded else []
 
 
-def _place(utterance: Utterance) -> dict[str, Any]:
-    """The id, with the times where the id is only the path of a longer recording."""
+def _itself(evidence: Evidence | str) -> Evidence | str:
+    return evidence
+
+
+def _placed(utterance: Utterance, result: Result) -> Result:
+    """With its id, and with its times where that is only the path of a longer recording."""
     if utterance.is_excerpt:
-        return {"id": utterance.id, "start": utterance.start, "end": utterance.end}
-    return {"id": utterance.id}
+        return replace(result, id=utterance.id, start=utterance.start, end=utterance.end)
+    return replace(result, id=utterance.id)

@@ -19,8 +19,8 @@ _TABLES = {
     "speakers (id, name, clips, frames, band)": """
         SELECT id, speaker, clips, frames, widest_band(expected) FROM {old}voices WHERE enrolled""",
     "runs (id, heartbeat)": "SELECT 0, 0 WHERE 0",
-    "clips (id, speaker, run, name, label, place, origin, hash)": """
-        SELECT c.id, v.id, NULL, NULL, label, NULL, origin, hash
+    "clips (id, speaker, run, name, label, place, origin, hash, recording, turn)": """
+        SELECT c.id, v.id, NULL, NULL, label, NULL, origin, hash, NULL, NULL
         FROM {old}clips AS c JOIN {old}voices AS v USING (speaker)
         WHERE c.enrolled AND v.enrolled""",
     "pieces (clip, position, frames, band, speech, features)": """
@@ -36,6 +36,10 @@ _TABLES = {
     "adaptations (speaker, model, statistics, phrases)": """
         SELECT id, model, statistics, x''
         FROM {adaptations} JOIN {old}voices USING (speaker) WHERE enrolled""",
+    # They have no index.
+    "recordings (id, hash, path, channel, track, seconds, transcribed, language)": """
+        SELECT 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0""",
+    "voices (id, name, named)": "SELECT 0, 0, 0 WHERE 0",
 }
 _NOT_IN_FORMAT_1 = {
     "embeddings": "(SELECT 0 AS clip, 0 AS position, 0 AS windows WHERE 0)",
@@ -68,7 +72,7 @@ def upgrade(sql: Connection, version: int) -> None:
     tables = [*_NOT_IN_FORMAT_1] * (version > 1) + tables  # each before those that it refers to
     for table in tables:
         sql.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-    for statement in SCHEMA.split(";"):
+    for statement in SCHEMA:
         sql.execute(statement)
     for table, rows in _queries(version, "old_").items():
         sql.execute(f"INSERT INTO {table} {rows}")

@@ -12,8 +12,9 @@ AMPLE_SECONDS = 90  # of a speaker; more does not change their name
 
 
 def fresh_labels(identifier: Identifier | None) -> Iterator[str]:
-    taken = set(identifier.names if identifier else ())
-    return (label for n in count(1) if (label := f"speaker-{n}") not in taken)
+    """None is a name or a label of the library's, which would be taken for that voice."""
+    taken, last = (set(identifier.names), identifier.labels) if identifier else (set(), 0)
+    return (label for n in count(last + 1) if (label := f"speaker-{n}") not in taken)
 
 
 class Namer:

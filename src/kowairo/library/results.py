@@ -2,13 +2,20 @@
 
 from dataclasses import dataclass, field
 
+from kowairo.diarization.turns import Turn
+
 
 @dataclass(frozen=True)
 class Speaker:
-    name: str
-    clips: int
-    seconds: float  # of speech
-    band: str  # the widest in which there is enough of it
+    """Somebody who is enrolled, or who has turns in the index, or both."""
+
+    name: str  # or a label, such as "speaker-1"
+    clips: int  # that are enrolled
+    seconds: float  # of speech in them
+    band: str | None  # the widest in which there is enough of it
+    recordings: int | None = None  # that they speak in; None if nothing is indexed
+    talk: float | None = None  # the seconds of their turns
+    named: bool = True
 
 
 @dataclass(frozen=True)
@@ -71,3 +78,36 @@ class Enrolment:
     speakers: list[Speaker] = field(default_factory=list)  # those of the source, as they now are
     failures: list[tuple[str, str]] = field(default_factory=list)  # a clip or name, and the cause
     notes: list[str] = field(default_factory=list)  # nothing is lost, but somebody should look
+
+
+@dataclass(frozen=True)
+class IndexedTurn(Turn):
+    """`id` is its recording's path. It has a `score` if the name is from comparing with clips."""
+
+    text: str | None = None
+    turn: int = 0  # its number in the library
+    recording: int = 0  # and its recording's
+    confirmed: bool = False  # the user has said whose it is
+    audio: str | None = None  # the file that its sound was written to
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One that is indexed, or that could not be and has an `error`."""
+
+    id: str  # its path
+    number: int = 0
+    seconds: float = 0.0
+    speakers: list[str] = field(default_factory=list)  # the most talk first
+    transcribed: bool = False
+    status: str | None = None  # from `index`: new, changed, transcribed, moved, copy or known
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A label that may be the same person as another voice."""
+
+    speaker: str
+    like: str
+    probability: float

@@ -13,6 +13,8 @@ from kowairo.errors import AudioError, LibraryError, ModelError, UsageError
 from kowairo.library import calibrating, corrections, reencoding, runs
 from kowairo.library.enrolment import Enroller, speaker_of
 from kowairo.library.identifier import Identifier
+from kowairo.library.index import assigning, catalogue, matching
+from kowairo.library.index.samples import Index
 from kowairo.library.names import clean_name, labelled
 from kowairo.library.results import EnrolledClip, Enrolment, Identification, Speaker, Verification
 from kowairo.library.store import Store
@@ -41,7 +43,7 @@ class SpeakerLibrary:
     Parameters
     ----------
     path
-        The file, which is made at the first enrolment. With none, the library lives in memory.
+        The file, which is made at the first enrolment or indexing. With none, the library lives in memory.
     recipe
         "default", "paper" or a `PaperRecipe`, for a new library. An existing one keeps its own,
         and refuses another.
@@ -108,7 +110,7 @@ class SpeakerLibrary:
     @property
     def encoder(self) -> Encoder | None:
         own = self._store.setting("encoder") if self._store.exists() else None
-        if (self._given or not own) and not (self._store.exists() and self._store.voices()):
+        if (self._given or not own) and self._store.is_empty():
             if not self._asked and self.recipe.settings["name"] != "paper":
                 self._found = self._found or Encoder.find()
             return self._given or self._found  # nothing depends on another yet
@@ -168,12 +170,13 @@ class SpeakerLibrary:
         if rttm is not None:
             utterances = with_rttm(utterances, Path(rttm), (s.name for s in self.speakers()))
         utterances = labelled(utterances, speaker)
-        encoder = self.encoder  # a failed download leaves no file
-        if not self._store.exists():
-            self._store.create(self.recipe.settings, self.recipe.arrays)
-        if self._given or not self._store.voices():
-            self._store.put_encoder(encoder.settings if encoder else None)
-        return Enroller(self._store, self.recipe, encoder, force, progress).enroll(utterances)
+        encoder = prepare(self)
+        report = Enroller(self._store, self.recipe, encoder, force, progress).enroll(utterances)
+        if report.speakers and self._store.has_index():
+            names = {speaker.name for speaker in report.speakers}
+            for label, name in matching.name_labels(index_of(self), identifier_of(self), names):
+                report.notes.append(f"{label} sounds like {name}, whose turns those now are.")
+        return report
 
     def identify(
         self,
@@ -213,8 +216,7 @@ class SpeakerLibrary:
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
         utterances = read_source(source, sample_rate=sample_rate)
-        weighed = identifier.weigh(utterances, progress, thrifty=True)
-        return (identifier.identify(*pair, closed_set=closed_set, top=top) for pair in weighed)
+        return identifier.identify(utterances, progress, closed_set=closed_set, top=top)
 
     def verify(
         self,
@@ -240,13 +242,15 @@ class SpeakerLibrary:
         identifier, name = identifier_of(self, strangers), clean_name(name)
         if name not in identifier.names:
             self._store.voice(name)
-        weighed = identifier.weigh(read_source(source, sample_rate=sample_rate), progress)
-        return (identifier.verify(*pair, name) for pair in weighed)
+        return identifier.verify(read_source(source, sample_rate=sample_rate), progress, name)
 
     def speakers(self) -> list[Speaker]:
-        """Everybody who is enrolled, by name."""
-        voices = self._store.voices() if self._store.exists() else []
-        return [speaker_of(voice, self.recipe) for voice in voices]
+        """Everybody by name, and then the labels of the index, the most talk first."""
+        if not (store := self._store).exists():
+            return []
+        with store.reading():
+            enrolled = [speaker_of(voice, self.recipe) for voice in store.voices()]
+            return catalogue.with_talk(store, enrolled) if store.has_index() else enrolled
 
     def unfinished(self) -> dict[str, int]:
         """The clips, by name, that an enrolment has heard and not yet enrolled.
@@ -256,11 +260,13 @@ class SpeakerLibrary:
         return dict(runs.unfinished(self._store)) if self._store.exists() else {}
 
     def remove(self, *names: str, unfinished: bool = False) -> None:
-        """Erase speakers, all or none, and perhaps what is `unfinished`, leaving no trace."""
-        self._existing().remove(dict.fromkeys(map(clean_name, names)), unfinished=unfinished)
+        """Erase speakers with their turns and words, and perhaps what is `unfinished`."""
+        cleaned = dict.fromkeys(map(clean_name, names))
+        assigning.remove(self._existing(), cleaned, unfinished=unfinished)
 
     def rename(self, old: str, new: str) -> None:
-        self._existing().rename(clean_name(old), clean_name(new))
+        """A label of the index that gets a name is enrolled, from the samples of its turns."""
+        assigning.rename(index_of(self), clean_name(old), clean_name(new))
 
     def clips(self, name: str | None = None) -> list[EnrolledClip]:
         """Everybody's, or one speaker's."""
@@ -268,15 +274,17 @@ class SpeakerLibrary:
 
     def move(self, clips: Clips, name: str) -> None:
         """Give clips to another speaker, or to a new one. A clip is its id, or its file's path."""
-        corrections.move(self._existing(), self.recipe, _keys(clips), clean_name(name))
+        with self._existing().writing():
+            corrections.move(self._store, self.recipe, _keys(clips), clean_name(name))
+            assigning.follow_clips(index_of(self))
 
     def drop(self, clips: Clips) -> None:
         """Erase clips, leaving no trace. A speaker who has no others goes with them."""
         corrections.drop(self._existing(), self.recipe, _keys(clips))
 
-    def merge(self, source: str, target: str) -> None:
-        """Two names are one person, who is `target` from now on."""
-        corrections.merge(self._existing(), self.recipe, clean_name(source), clean_name(target))
+    def merge(self, source: str, target: str) -> str:
+        """Two are one person. Returns their name: `target`, unless only the `source` had one."""
+        return assigning.merge(index_of(self), clean_name(source), clean_name(target))
 
     def set_encoder(
         self,
@@ -362,6 +370,20 @@ def identifier_of(library: SpeakerLibrary, strangers: float = STRANGERS) -> Iden
 
 def store_of(library: SpeakerLibrary) -> Store:
     return library._existing()
+
+
+def index_of(library: SpeakerLibrary) -> Index:
+    return Index(library._existing(), library.recipe, lambda: library.encoder)
+
+
+def prepare(library: SpeakerLibrary) -> Encoder | None:
+    """Make its file, if it has none, and record the encoder, which is returned."""
+    encoder, store = library.encoder, library._store  # a failed download leaves no file
+    if not store.exists():
+        store.create(library.recipe.settings, library.recipe.arrays)
+    if library._given or store.is_empty():
+        store.put_encoder(encoder.settings if encoder else None)
+    return encoder
 
 
 def _keys(clips: Clips) -> list[str]:

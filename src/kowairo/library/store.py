@@ -22,6 +22,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {  # what each must have
     "old calibration": {},
     "refinement": {"band": int},
     "erasing": {},
+    "labels": {"last": int},
 }
 
 
@@ -77,7 +78,7 @@ class Store(Database):
         with self.writing() as sql:
             old, new = (own and own | {"path": None} for own in (self.setting("encoder"), encoder))
             if old != new:
-                if not anew and self.voices():
+                if not anew and not self.is_empty():
                     raise ConflictError(
                         f"{self}: another process has enrolled with another encoder"
                     )
@@ -93,6 +94,18 @@ class Store(Database):
                 self.put_setting("recipe", recipe)
                 rows = [(name, to_blob(array)) for name, array in arrays.items()]
                 sql.executemany("INSERT INTO arrays VALUES (?, ?)", rows)
+
+    def is_empty(self) -> bool:
+        """Whether nobody is enrolled, and nothing is indexed."""
+        return not self.exists() or not (
+            self.select("SELECT 1 FROM speakers LIMIT 1") or self.has_index()
+        )
+
+    def has_index(self) -> bool:
+        return bool(self.select("SELECT 1 FROM recordings LIMIT 1"))
+
+    def last_label(self) -> int:
+        return (self.setting("labels") or {"last": 0})["last"]
 
     # Clips
 
@@ -165,9 +178,15 @@ class Store(Database):
     def voice(self, name: str) -> Enrolled:
         if found := self.voices("name = ?", name):
             return found[0]
-        close = get_close_matches(name, [voice.name for voice in self.voices()], n=1)
+        if self.select("SELECT 1 FROM voices WHERE name = ?", name):
+            raise LibraryError(f"{self}: {name} has turns in it, but no name or no enrolled speech")
+        raise self.unknown(name)
+
+    def unknown(self, name: str) -> LibraryError:
+        names = self.select("SELECT name FROM speakers UNION SELECT name FROM voices")
+        close = get_close_matches(name, [str(known) for (known,) in names], n=1)
         hint = f". Did you mean {close[0]}?" if close else ""
-        raise LibraryError(f"{self}: there is no speaker named {name}{hint}")
+        return LibraryError(f"{self}: there is no speaker named {name}{hint}")
 
     def models(self, speakers: Iterable[int], kind: str) -> list[Array]:
         query = "SELECT model FROM models WHERE speaker = ? AND kind = ?"
@@ -210,25 +229,6 @@ class Store(Database):
             if sql.execute("DELETE FROM settings WHERE name = 'refinement'").rowcount:
                 sql.execute("DELETE FROM models WHERE kind LIKE 'mce/%'")
 
-    def remove(self, names: Iterable[str], *, unfinished: bool = False) -> None:
-        """With what is staged for them, or for anybody if `unfinished`."""
-        with self.erasing() as sql:
-            for name in names:
-                staged = sql.execute("DELETE FROM clips WHERE name = ?", (name,)).rowcount
-                if not staged or self.clips_of(name):
-                    sql.execute("DELETE FROM speakers WHERE id = ?", (self.voice(name).id,))
-                    self.drop_refinement()
-            if unfinished:
-                sql.execute("DELETE FROM runs")
-
-    def rename(self, old: str, new: str) -> None:
-        with self.writing() as sql:
-            voice = self.voice(old)
-            if old != new and self.clips_of(new):
-                raise LibraryError(f"{self}: there is a speaker named {new} already")
-            sql.execute("UPDATE speakers SET name = ? WHERE id = ?", (new, voice.id))
-            sql.execute("UPDATE clips SET name = ? WHERE name = ?", (new, old))
-
     @contextmanager
     def erasing(self) -> Iterator[Connection]:
         """`writing`, after which the file is written anew. If that is cut short, later."""
@@ -239,9 +239,12 @@ class Store(Database):
         self._erase()
 
     def _erase(self) -> None:
-        if self.setting("erasing") is not None:
-            self.compact()
-            self.put_setting("erasing", None)
+        with self.alone() as is_outermost:
+            if is_outermost and self.setting("erasing") is not None:
+                with self.writing() as sql:  # until then, the index has the deleted words
+                    sql.execute("INSERT INTO search (search) VALUES ('optimize')")
+                self.compact()
+                self.put_setting("erasing", None)
 
     # What a recogniser has learned of each speaker: statistics that add up
 

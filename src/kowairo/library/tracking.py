@@ -1,17 +1,19 @@
 """`track`: the turns of every recording of a source."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 
 from kowairo.corpus import Source, Utterance, read_source
-from kowairo.corpus.mapping import reported
+from kowairo.corpus.mapping import map_recordings, reported
 from kowairo.corpus.phrases import arriving
 from kowairo.diarization.models import Models
-from kowairo.diarization.offline import Count, Diarization, Diarizer
-from kowairo.diarization.recordings import analysed, diarize_all
+from kowairo.diarization.offline import Count, Diarization
+from kowairo.diarization.recordings import diarize_all
+from kowairo.diarization.sampling import sampled
 from kowairo.diarization.turns import Span, Turn, bridged
 from kowairo.errors import UsageError
 from kowairo.features.vad import RATE
@@ -24,9 +26,8 @@ from kowairo.pretrained.segmenter import Segmenter
 from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
 from kowairo.voices.gmm.map_recipe import MapRecipe
+from kowairo.voices.linking import Linker
 from kowairo.voices.scoring.decision import STRANGERS
-
-_APART = 1e6  # seconds
 
 
 def track(
@@ -104,20 +105,20 @@ def tracks(
         yield piece.index, turns + [Turn(utterance.id, error=piece.error)] * bool(piece.error)
 
 
-def tracks_together(
+def linked_tracks(
     utterances: Sequence[Utterance], models: Models, progress: Progress
 ) -> dict[int, list[Turn]]:
-    """With labels that hold across the utterances, as if they lay far apart in one recording."""
-    turns: dict[int, list[Turn]] = {index: [] for index in range(len(utterances))}
-    pieces = analysed(utterances, models, together=True)
-    with closing(Diarizer(models)) as whole, serial_blas():
-        for piece, speech in reported(pieces, len(utterances), progress, "Tracking"):
-            if speech:
-                spans = speech.blocks.spans + (piece.index + 0.5) * _APART
-                whole.add(replace(speech, blocks=replace(speech.blocks, spans=spans)))
-        for start, end, voice in whole.finish().turns:
-            offset = ((index := int(start // _APART)) + 0.5) * _APART
-            turns[index].append(Turn("", start - offset, end - offset, f"speaker-{voice + 1}"))
+    """With labels that hold across the utterances, as those of an index do."""
+    turns, linker, unused = dict[int, list[Turn]](), Linker({}), itertools.count(1)
+    pieces = map_recordings(utterances, partial(sampled, models, None))
+    for piece, heard in reported(pieces, len(utterances), progress, "Tracking"):
+        if heard:
+            prints = [speaker.voiceprint for speaker in heard.speakers]
+            voices = [voice or next(unused) for voice in linker.link(prints)]
+            for voice, own in zip(voices, prints, strict=True):
+                if own:
+                    linker.add(voice, own)
+            turns[piece.index] = [Turn("", a, b, f"speaker-{voices[n]}") for a, b, n in heard.turns]
     return turns
 
 

@@ -1,6 +1,5 @@
 """What every recogniser takes and gives."""
 
-import re
 from collections.abc import Iterable
 from os import PathLike
 from typing import NamedTuple, Protocol, TypeAlias
@@ -8,9 +7,6 @@ from typing import NamedTuple, Protocol, TypeAlias
 from kowairo.runtime.arrays import Array
 
 File: TypeAlias = str | PathLike[str] | None
-
-# Thai, Lao, Burmese, Chinese and Japanese, which are written without spaces
-UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
 
 
 class Word(NamedTuple):

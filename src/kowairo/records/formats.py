@@ -93,7 +93,9 @@ def _cell(record: Record, column: str) -> str | float:
 
 def _plain(value: Any) -> str | float:
     if isinstance(value, list):
-        return ", ".join(f"{each['speaker']} {each['score']:.3f}" for each in value)
+        return ", ".join(
+            e if isinstance(e, str) else f"{e['speaker']} {e['score']:.3f}" for e in value
+        )
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "" if value is None else _rounded(value)

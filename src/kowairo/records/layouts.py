@@ -51,11 +51,23 @@ VERIFICATION = Layout(
     "id speaker accepted score seconds start end", "id start end accepted score error"
 )
 SPEAKER = Layout("speaker=name clips seconds band", "speaker clips seconds band")
+VOICE = Layout(
+    f"{SPEAKER.fields} recordings talk named", "speaker recordings talk clips seconds band"
+)
 CLIP = Layout("id speaker seconds source path", "id speaker seconds source")
 SEGMENT = Layout(
     "id start end speaker text language words=word_records", "id start end speaker text error"
 )
 TURN = Layout("id start end speaker score channel", "id start end speaker score error channel")
+FOUND = Layout(
+    f"{TURN.fields} text turn recording confirmed audio",
+    "id start end speaker text audio error channel",
+)
+RECORDING = Layout(
+    "id recording=number seconds speakers transcribed", "id seconds transcribed speakers"
+)
+INDEXED = Layout(f"{RECORDING.fields} status", "id status seconds speakers error")
+SUGGESTION = Layout("speaker like probability", "speaker like probability")
 
 
 def failures(causes: Iterable[tuple[str, str]], form: str) -> list[Record]:
@@ -63,8 +75,8 @@ def failures(causes: Iterable[tuple[str, str]], form: str) -> list[Record]:
     return [{"id": what, "error": cause} for what, cause in causes if form == "jsonl"]
 
 
-def _fields(item: Any) -> Record:
-    return item if isinstance(item, dict) else asdict(item)
+def _fields(item: Any) -> Record | str:
+    return item if isinstance(item, dict | str) else asdict(item)
 
 
 def _place(source: "Utterance") -> Record:

@@ -46,12 +46,16 @@ class _Cluster:
     client: Any
     size: int
 
+    def shared(self, value: object) -> Any:
+        """A task's result, and not scattered data, which would be lost with its worker."""
+        _allow_large_graphs()
+        return self.client.submit(_same, value, pure=False)
+
     @contextmanager
     def lent(self) -> Iterator[Executor]:
         from distributed import KilledWorker
 
-        # A job carries its model, so that it can be run again when its worker dies.
-        warnings.filterwarnings("ignore", "Sending large graph", module="distributed")
+        _allow_large_graphs()
         executor = self.client.get_executor(pure=False)
         try:
             yield executor
@@ -66,3 +70,12 @@ class _Cluster:
         finally:
             if self.client.status == "running":
                 executor.shutdown(wait=False)
+
+
+def _allow_large_graphs() -> None:
+    """They carry the models, so that a job can be run again when its worker dies."""
+    warnings.filterwarnings("ignore", "Sending large graph", module="distributed")
+
+
+def _same(value: object) -> object:
+    return value

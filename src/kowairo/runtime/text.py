@@ -1,7 +1,9 @@
-"""Users' text, made safe to show."""
+"""Users' text, made safe to show, and the scripts that it may be in."""
 
 import re
 
+# Thai, Lao, Burmese, Chinese and Japanese, which are written without spaces
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )

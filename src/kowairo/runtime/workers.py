@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 _TRIAL_SECONDS = 0.3
 _WORTH_PROCESSES = 3.0  # seconds of work left; starting them takes about one
+_WORTH_SHARING = 8  # jobs
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -31,7 +32,12 @@ class Pool(Protocol):
         """If the block fails, the jobs that it has submitted are given up."""
 
 
-cluster: ContextVar[Pool | None] = ContextVar("cluster", default=None)
+class Cluster(Pool, Protocol):
+    def shared(self, value: object) -> Any:
+        """What stands for the value in a job, so that it is sent once and not with each."""
+
+
+cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 _in_job = ContextVar("in_job", default=False)
 
 
@@ -55,7 +61,8 @@ def _spread(
 ) -> Generator[Result, None, None]:
     began, cores, remaining = time.monotonic(), thread_count(), iter(jobs)
     if pool := cluster.get():
-        yield from _on(pool, work, remaining, stays)
+        many = isinstance(jobs, Sized) and sum(not stays(job) for job in jobs) >= _WORTH_SHARING
+        yield from _on(pool, work, remaining, stays, pool.shared(work) if many else None)
         return
     for done, job in enumerate(remaining):
         spent = time.monotonic() - began
@@ -99,6 +106,7 @@ def _on(
     work: Callable[[Job], Iterable[Result]],
     jobs: Iterable[Job],
     stays: Callable[[Job], bool],
+    shared: Any = None,
 ) -> Iterator[Result]:
     running: deque[Callable[[], Iterable[Result]]] = deque()
     with pool.lent() as executor:
@@ -106,7 +114,7 @@ def _on(
             if stays(job):
                 running.append(partial(work, job))
             else:
-                future: Future[list[Result]] = executor.submit(_listed, work, job)
+                future: Future[list[Result]] = executor.submit(_listed, shared or work, job)
                 running.append(future.result)
             if len(running) > 2 * pool.size:
                 yield from running.popleft()()

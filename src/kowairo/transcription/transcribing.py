@@ -15,7 +15,7 @@ from kowairo.diarization.turns import Turn
 from kowairo.errors import UsageError
 from kowairo.features.vad import RATE
 from kowairo.library.speaker_library import SpeakerLibrary, identifier_of, store_of
-from kowairo.library.tracking import models_for, tracks_together
+from kowairo.library.tracking import linked_tracks, models_for
 from kowairo.pretrained.encoder import Encoder
 from kowairo.pretrained.segmenter import Segmenter
 from kowairo.recognisers.choice import choose
@@ -207,7 +207,7 @@ def _two_passes(
     elif all(utterance.speaker for utterance in utterances):
         turns = {}
     else:
-        turns = tracks_together(utterances, tracker.models, progress)
+        turns = linked_tracks(utterances, tracker.models, progress)
     first = list(_by_phrases(utterances, recogniser, turns, progress))
     spoken = [(index, segment) for index, segment in first if segment.words]
     excerpts = [replace(utterances[i], start=s.start, end=s.end) for i, s in spoken]

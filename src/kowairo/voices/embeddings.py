@@ -81,6 +81,11 @@ def whitened(embeddings: Array, loadings: Array) -> Array:
     )
 
 
+def placed(embeddings: Array) -> Array:
+    """CAM++'s, ready for their cosines."""
+    return whitened(embeddings, _campplus()["loadings"])
+
+
 class EmbeddingScorer:
     """`voices` are sums of embeddings, or None for those whom the encoder has not heard."""
 
@@ -119,5 +124,4 @@ class EmbeddingScorer:
         return (some @ some.T)[np.triu_indices(len(some), 1)] if len(some) else some
 
     def _placed(self, embeddings: Array) -> Array:
-        known = is_calibrated(self._encoder)
-        return whitened(embeddings, _campplus()["loadings"]) if known else unit(embeddings)
+        return placed(embeddings) if is_calibrated(self._encoder) else unit(embeddings)

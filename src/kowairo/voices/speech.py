@@ -1,6 +1,6 @@
 """Speech in the forms that voices are trained on and compared with."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -37,6 +37,12 @@ class EnrolmentData:
     read: Callable[[int], Iterable[Features]]
     shapes: Mapping[int, list[tuple[int, int]]]  # each piece's frames of speech, and its band
     embeddings: Mapping[int, Array]  # the sum of its windows', where an encoder has heard it
+
+    @classmethod
+    def of(cls, pieces: Sequence[Features], embedding: Array | None) -> Self:
+        """One clip."""
+        shapes = {0: [(piece.frames, piece.band) for piece in pieces]}
+        return cls(lambda _: pieces, shapes, {} if embedding is None else {0: embedding})
 
     def __iter__(self) -> Iterator[Features]:
         return (piece for clip in self.shapes for piece in self.read(clip))

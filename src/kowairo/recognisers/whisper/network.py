@@ -15,8 +15,9 @@ from faster_whisper.transcribe import get_suppressed_tokens
 
 from kowairo.errors import ModelError
 from kowairo.pretrained.sessions import gist
-from kowairo.recognisers.protocol import UNSPACED, Word
+from kowairo.recognisers.protocol import Word
 from kowairo.runtime.arrays import Array
+from kowairo.runtime.text import UNSPACED
 
 _MOST_TOKENS = 220  # the decoder stops a little after this, wherever it has got to
 

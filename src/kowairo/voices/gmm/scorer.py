@@ -1,6 +1,7 @@
 """Comparing speech with the mixtures of every voice, on the band that they share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -50,6 +51,15 @@ class GmmScorer:
     ) -> None:
         self._recipe, self._own_bands, self._load = recipe, bands, load
         self._refined_band, self._banks = refined_band, dict[int, list[Any]]()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The models go with it to another machine."""
+        models = {}
+        for index in range(len(self._recipe.bands)):
+            places = np.flatnonzero(self._own_bands <= index)
+            for kind in self._kinds(index):
+                models[kind] = dict(zip(places.tolist(), self._load(places, kind), strict=True))
+        return vars(self) | {"_load": partial(_held, models), "_banks": {}}
 
     def tallies(self, probes: Sequence[Probe]) -> list[Tally]:
         frames = np.zeros((len(probes), len(self._recipe.bands)))
@@ -101,12 +111,18 @@ class GmmScorer:
         return np.stack([llrs[:, :count] / scales, llrs[:, -count:] / scales.mean()], axis=1)
 
     def _banks_in(self, index: int) -> Iterable[Any]:
-        """The enrolled models, and then the refined ones if this band has any."""
         if index in self._banks:
             return self._banks[index]
         places = np.flatnonzero(self._own_bands <= index)
-        kinds = [f"gmm/{index}", f"mce/{index}"][: 1 + (index == self._refined_band)]
-        blocks = list(product(kinds, range(0, len(places), _BANK_SIZE)))
+        blocks = list(product(self._kinds(index), range(0, len(places), _BANK_SIZE)))
         bank = self._recipe.bands[index].bank
         banks = (bank(self._load(places[i : i + _BANK_SIZE], kind)) for kind, i in blocks)
         return banks if len(blocks) > _KEPT_BANKS else self._banks.setdefault(index, list(banks))
+
+    def _kinds(self, index: int) -> list[str]:
+        """The enrolled models, and then the refined ones if this band has any."""
+        return [f"gmm/{index}", f"mce/{index}"][: 1 + (index == self._refined_band)]
+
+
+def _held(models: Mapping[str, Mapping[int, Array]], places: Array, kind: str) -> list[Array]:
+    return [models[kind][place] for place in places.tolist()]

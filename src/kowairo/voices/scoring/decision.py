@@ -16,6 +16,14 @@ LEAST_SECONDS = 0.2  # of speech, for a name
 _SURE_SHARE = 0.2  # of the strangers that may be named: so many may be, without the encoder
 
 
+def check_share(strangers: float) -> float:
+    if not 0 < strangers < 1:
+        raise UsageError(
+            f"The share of strangers must be between 0 and 1, as in 0.05, not {strangers}."
+        )
+    return strangers
+
+
 class Scores(NamedTuple):
     """Each is (S,)."""
 
@@ -38,10 +46,7 @@ class DecisionRule:
     _calibrations: dict[str, Calibration] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        if not 0 < self.strangers < 1:
-            raise UsageError(
-                f"The share of strangers must be between 0 and 1, as in 0.05, not {self.strangers}."
-            )
+        check_share(self.strangers)
 
     @property
     def threshold(self) -> float:
