@@ -129,8 +129,7 @@ class Archive:
         store = store_of(self.library)
         if recording is None:
             return catalogue.recordings(store)
-        numbers = ", ".join(map(str, catalogue.recording_numbers(store, recording)))
-        return catalogue.recordings(store, f"id IN ({numbers})")
+        return catalogue.numbered(store, catalogue.recording_numbers(store, recording))
 
     def recording(self, recording: Which) -> Recording:
         if len(found := self.recordings(recording)) > 1:
@@ -145,13 +144,14 @@ class Archive:
 
     def transcript(self, recording: Which) -> "list[Segment]":
         """With today's names, as `transcribe` gives it, and so for `render`."""
-        from kowairo.archive.wording import transcript
+        from kowairo.archive.wording import lines_of
 
         if not (own := self.recording(recording)).transcribed:
             raise LibraryError(
                 f"{own.id}: it has no words. Run `kowairo index --transcribe` on it."
             )
-        return transcript(store_of(self.library), own.number, own.id)
+        turns = lines_of(store_of(self.library), own).values()
+        return sorted((line for lines in turns for line in lines), key=lambda line: line.start)
 
     def give(self, turns: IndexedTurn | int | Iterable[IndexedTurn | int], name: str) -> None:
         """These turns, from `find` or by their numbers, are somebody else's, who may be new."""

@@ -67,7 +67,7 @@ def indexed(
 
     if (model or language) and not transcribe:
         raise UsageError("A model and a language go with --transcribe.")
-    given = {}
+    given = dict[File, None]()
     for utterance in read_source(source):
         if not isinstance(path := utterance.recording, Path):
             raise UsageError(f"{utterance.label}: only files can be indexed, to be played later.")
@@ -116,7 +116,7 @@ class _Indexer:
                 yield self._outcome(file, number, files.note(store, file, number))
 
     def _sorted(self, given: Sequence[File]) -> Iterator[tuple[File, int | None, str]]:
-        """Each with its recording and its status, or else with any error. Only new stamps are hashed."""
+        """Each with its recording and status, or else any error. Only a new stamp is hashed."""
         store, unsure = store_of(self.library), list[File]()
         for file in given:
             try:
@@ -164,11 +164,11 @@ class _Indexer:
                 yield self._outcome(file, numbers[file], "transcribed")
 
     def _identifier(self) -> Identifier | None:
-        anybody = store_of(self.library).select("SELECT 1 FROM speakers LIMIT 1")
+        anybody = store_of(self.library).has_speakers()
         return identifier_of(self.library, self.strangers) if anybody else None
 
     def _outcome(self, file: File, number: int, status: str) -> Recording:
-        found = catalogue.recordings(store_of(self.library), "id = ?", number)
+        found = catalogue.numbered(store_of(self.library), [number])
         if not found:
             return Recording(str(file.path), error="it was forgotten meanwhile")
         return replace(found[0], id=str(file.path), status=status)

@@ -26,7 +26,7 @@ _WAV = Kind.beginning(
 
 
 def save_turns(store: Store, turns: Iterable[IndexedTurn], folder: Path) -> Iterator[IndexedTurn]:
-    """Each again, with its `audio` file. A recording that cannot be read adds one with an `error`."""
+    """Each with its `audio` file. A recording that cannot be read adds one with an `error`."""
     used = Counter[str]()
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)

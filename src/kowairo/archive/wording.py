@@ -1,4 +1,4 @@
-"""Words for turns that are known, and those words as a transcript again."""
+"""Words for turns that are known, and those words as sentences again."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ from kowairo.corpus import Piece, Utterance
 from kowairo.diarization.turns import Span, Turn
 from kowairo.library.index import catalogue
 from kowairo.library.index.filing import Wording
+from kowairo.library.results import Recording
 from kowairo.library.store import Store
 from kowairo.recognisers.protocol import Recogniser, Word, text_of
 from kowairo.recognisers.whisper import Whisper
@@ -38,14 +39,15 @@ def wordings(
         yield piece, _wording(spans[piece.index], lines.pop(piece.index)) if is_whole else None
 
 
-def transcript(store: Store, number: int, name: str) -> list[Segment]:
-    """A line for each sentence, under the recording's `name`."""
-    language, turns = catalogue.words(store, number)
-    lines = (
-        Segment(name, speaker=speaker, language=language).of([Word(*word) for word in words])
-        for speaker, words in turns
-    )
-    return sorted((s for line in lines for s in line.sentences()), key=lambda line: line.start)
+def lines_of(store: Store, recording: Recording) -> dict[int, list[Segment]]:
+    """The sentences of each turn that has words, by its number."""
+    language, turns = catalogue.words(store, recording.number)
+    return {
+        turn: Segment(
+            recording.id, speaker=speaker, language=language, words=[Word(*w) for w in words]
+        ).sentences()
+        for turn, speaker, words in turns
+    }
 
 
 def _by_phrases(index: int, utterance: Utterance, turns: list[Turn], sphinx: Recogniser) -> Decoded:

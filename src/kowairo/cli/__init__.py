@@ -35,8 +35,8 @@ for command in (
     *(adapting.adapt, transcribing.transcribe, evaluating.evaluate, speakers.background),
 ):
     app.command(no_args_is_help=True)(command)
-for command in archiving.give, archiving.suggest:
-    speakers.app.command(no_args_is_help=True)(command)
+speakers.app.command(no_args_is_help=True)(archiving.give)
+speakers.app.command(no_args_is_help=True)(archiving.suggest)
 app.add_typer(speakers.app, name="speakers")
 app.add_typer(archiving.app, name="recordings")
 app.add_typer(studying.app, name="study")

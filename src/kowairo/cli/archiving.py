@@ -76,9 +76,7 @@ def index(
         labels = sum(not speaker.named for speaker in opened.speakers())
     say(f"Recordings: {', '.join(f'{n:,} {status}' for status, n in statuses.items())}.")
     if labels:
-        say(
-            f"Without a name: {counted(labels, 'voice')}. `kowairo serve` lets you hear and name them."
-        )
+        say(f"{counted(labels, 'voice')} without a name. To hear and name them: kowairo serve")
     raise Exit("failed" in statuses)
 
 

@@ -69,6 +69,8 @@ def write(
     """To the `files` from `outputs`, or else to the terminal. Returns the exit status."""
     from kowairo.transcription.formats import render
 
+    status = 0
+
     def heard(segments: "Iterable[Segment]") -> "Iterator[Segment]":
         """Ctrl-C ends them, so that what was finished makes a whole document."""
         nonlocal status
@@ -82,7 +84,6 @@ def write(
         except KeyboardInterrupt:
             status = _INTERRUPTED
 
-    status = 0
     if form.name in Format.__members__:
         return not SEGMENT.write(segments, form, utterances)
     if files:

@@ -48,7 +48,7 @@ CREATE TABLE adaptations (
 """
 
 # A voice has a label until it is `named`. Then it is the speaker of that name, if there is one. A
-# cluster is a speaker as diarization found them. A turn is `confirmed` if the user said whose it is.
+# cluster is a speaker as diarization found them. The user said whose a `confirmed` turn is.
 _INDEX = """
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB NOT NULL UNIQUE, path BLOB NOT NULL,

@@ -43,7 +43,7 @@ class SpeakerLibrary:
     Parameters
     ----------
     path
-        The file, which is made at the first enrolment or indexing. With none, the library lives in memory.
+        The file, which is made when it is first needed. With none, the library lives in memory.
     recipe
         "default", "paper" or a `PaperRecipe`, for a new library. An existing one keeps its own,
         and refuses another.
@@ -370,6 +370,14 @@ def identifier_of(library: SpeakerLibrary, strangers: float = STRANGERS) -> Iden
 
 def store_of(library: SpeakerLibrary) -> Store:
     return library._existing()
+
+
+def has_speakers(library: SpeakerLibrary) -> bool:
+    return library._store.exists() and library._store.has_speakers()
+
+
+def has_index(library: SpeakerLibrary) -> bool:
+    return library._store.exists() and library._store.has_index()
 
 
 def index_of(library: SpeakerLibrary) -> Index:

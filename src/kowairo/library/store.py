@@ -97,9 +97,10 @@ class Store(Database):
 
     def is_empty(self) -> bool:
         """Whether nobody is enrolled, and nothing is indexed."""
-        return not self.exists() or not (
-            self.select("SELECT 1 FROM speakers LIMIT 1") or self.has_index()
-        )
+        return not (self.exists() and (self.has_speakers() or self.has_index()))
+
+    def has_speakers(self) -> bool:
+        return bool(self.select("SELECT 1 FROM speakers LIMIT 1"))
 
     def has_index(self) -> bool:
         return bool(self.select("SELECT 1 FROM recordings LIMIT 1"))

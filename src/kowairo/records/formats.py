@@ -48,7 +48,7 @@ def write(
             if add_row:
                 add_row([_plain(record.get(column)) for column in columns])
             elif form == Format.jsonl:
-                print(json.dumps(_rounded(record), ensure_ascii=False))
+                print(json.dumps(rounded(record), ensure_ascii=False))
             elif live:
                 cells = (_cell(record, column) for column in columns[1:])
                 texts = [f"{c:9.3f}" if isinstance(c, float) else printable(str(c)) for c in cells]
@@ -98,12 +98,12 @@ def _plain(value: Any) -> str | float:
         )
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "" if value is None else _rounded(value)
+    return "" if value is None else rounded(value)
 
 
-def _rounded(value: Any) -> Any:
+def rounded(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _rounded(item) for key, item in value.items()}
+        return {key: rounded(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_rounded(item) for item in value]
+        return [rounded(item) for item in value]
     return round(value, 6) if isinstance(value, float) else value

@@ -21,7 +21,8 @@ from kowairo.voices.gmm.map_recipe import MapRecipe
 from kowairo.voices.speech import Features
 
 # Log odds. Two labels for one person are mended by a click, and one for two people is not.
-SURE, POSSIBLE = 1.0, -4.0
+SURE, POSSIBLE = 2.0, -3.0
+_CAUTION = {"heard": 0.0, "unheard": 1.0}  # real channels sway supervectors more than ours do
 _AGAIN = 2.0  # more, for a voice that diarization has told from this speaker
 _AMPLE_SECONDS = 10  # more of one recording tells little of how the speaker sounds in another
 _CHANNEL_CEPSTRA, _RELEVANCE = 4, 8
@@ -106,7 +107,7 @@ class Linker:
             if where.any():
                 cues = self.cues(speakers, kind, together=together)
                 total = sum(weight * cues[name] for name, weight in _weights()[kind].items())
-                odds = np.where(where, total, odds)
+                odds = np.where(where, total - _CAUTION[kind], odds)
         return odds
 
     def cues(

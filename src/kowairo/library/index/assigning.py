@@ -138,7 +138,8 @@ def forget(index: Index, numbers: Collection[int]) -> None:
     """Erase recordings. A voice that was learned from them is learned from its others."""
     store, chosen = index.store, ", ".join(f"{number:d}" for number in numbers)
     with store.erasing() as sql:
-        taught = f"SELECT name FROM speakers WHERE id IN (SELECT speaker FROM clips WHERE recording IN ({chosen}))"
+        taught = f"""SELECT name FROM speakers
+            WHERE id IN (SELECT speaker FROM clips WHERE recording IN ({chosen}))"""
         voices = [_listed(store, name) for (name,) in store.select(taught)]
         sql.execute(f"DELETE FROM recordings WHERE id IN ({chosen})")
         for voice in voices:

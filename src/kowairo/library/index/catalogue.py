@@ -36,7 +36,8 @@ def with_talk(store: Store, enrolled: list[Speaker]) -> list[Speaker]:
     """And the voices that are not enrolled. Names come first, and then labels, by their talk."""
     speakers = {speaker.name: replace(speaker, recordings=0, talk=0.0) for speaker in enrolled}
     for name, named, recordings, seconds in store.select(
-        "SELECT name, named, count(), sum(seconds) FROM talk JOIN voices ON id = voice GROUP BY voice"
+        """SELECT name, named, count(), sum(seconds)
+        FROM talk JOIN voices ON id = voice GROUP BY voice"""
     ):
         own = speakers.get(name) or Speaker(name, 0, 0.0, None, named=bool(named))
         speakers[name] = replace(own, recordings=recordings, talk=round(seconds, 3))
@@ -61,24 +62,31 @@ def recordings(store: Store, condition: str = "1", *values: object) -> list[Reco
     ]
 
 
+def some_recordings(store: Store, match: str, offset: int, limit: int) -> list[Recording]:
+    """Of those whose paths have the text, in either case."""
+    paths = store.select("SELECT id, path FROM recordings ORDER BY path")
+    wanted = unicodedata.normalize("NFC", match).casefold()
+    found = [
+        n
+        for n, path in paths
+        if wanted in unicodedata.normalize("NFC", os.fsdecode(path)).casefold()
+    ]
+    return numbered(store, found[offset : offset + limit])
+
+
+def numbered(store: Store, numbers: Collection[int]) -> list[Recording]:
+    return recordings(store, f"id IN ({', '.join(map(str, numbers))})")
+
+
 def recording_numbers(store: Store, key: int | str | os.PathLike[str] | Recording) -> list[int]:
     """By a number, the path of a file or a folder, or else the end of one file's path."""
     if not store.has_index():
         raise LibraryError(f"{store}: nothing is indexed in it")
     if isinstance(key, Recording | int):
         key = key.number if isinstance(key, Recording) else key
-        rows = store.select("SELECT id FROM recordings WHERE id = ?", min(abs(key), 1 << 62))
+        rows = store.select("SELECT id FROM recordings WHERE id = ?", key) if key < 1 << 62 else []
     else:
-        paths = "(SELECT recording, path FROM files UNION ALL SELECT id, path FROM recordings)"
-        query = f"SELECT DISTINCT recording FROM {paths} WHERE path = ?1 OR instr(path, ?2) = 1"
-        path = os.path.abspath(key)  # noqa: PTH100  (which also removes any "..")
-        rows = os.fspath(key) and store.select(query, *map(os.fsencode, (path, path + os.sep)))
-        query = f"SELECT DISTINCT recording FROM {paths} WHERE substr(path, -length(?1)) = ?1"
-        if not rows and not os.path.lexists(key):
-            if len(rows := store.select(query, os.fsencode(os.sep + os.fspath(key)))) > 1:
-                raise LibraryError(
-                    f"{store}: {len(rows)} recordings are named {key}. Give its path."
-                )
+        rows = _by_path(store, os.fspath(key))
     if not rows:
         raise LibraryError(f"{store}: it has no recording {printable(str(key))}")
     return [number for (number,) in rows]
@@ -126,13 +134,13 @@ def longest_turns(store: Store, voice: int, count: int) -> list[IndexedTurn]:
     return [_turn(row) for _, row in sorted(ranked, key=lambda pair: pair[0])[:count]]
 
 
-def words(store: Store, number: int) -> tuple[str | None, list[tuple[str, list[list[Any]]]]]:
-    """A recording's language, and each turn's speaker with its words as they were filed."""
+def words(store: Store, number: int) -> tuple[str | None, list[tuple[int, str, list[Any]]]]:
+    """A recording's language, and each turn's id and speaker, with its words as they were filed."""
     with store.reading():
         ((language,),) = store.select("SELECT language FROM recordings WHERE id = ?", number)
-        query = """SELECT name, words FROM turns JOIN words ON turn = turns.id
+        query = """SELECT turn, name, words FROM turns JOIN words ON turn = turns.id
             JOIN voices ON voices.id = voice WHERE recording = ?"""
-        return language, [(name, json.loads(own)) for name, own in store.select(query, number)]
+        return language, [(*row, json.loads(own)) for *row, own in store.select(query, number)]
 
 
 def searchable(text: str) -> str:
@@ -161,3 +169,16 @@ def _turn(row: tuple[Any, ...]) -> IndexedTurn:
         number,
         bool(confirmed),
     )
+
+
+def _by_path(store: Store, name: str) -> list[tuple[int]]:
+    query = """SELECT DISTINCT recording
+        FROM (SELECT recording, path FROM files UNION ALL SELECT id, path FROM recordings) WHERE"""
+    path = os.path.abspath(name)  # noqa: PTH100  (which also removes any "..")
+    whole, folder, ending = map(os.fsencode, (path, path + os.sep, os.sep + name))
+    rows = store.select(f"{query} path = ? OR instr(path, ?) = 1", whole, folder) if name else []
+    if rows or os.path.lexists(name):
+        return rows
+    if len(rows := store.select(f"{query} substr(path, -length(?1)) = ?1", ending)) > 1:
+        raise LibraryError(f"{store}: {len(rows)} recordings are named {name}. Give its path.")
+    return rows

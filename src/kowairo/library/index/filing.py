@@ -133,9 +133,10 @@ class Filer:
         }
 
     def _carried(self, heard: Heard, old: int) -> tuple[dict[int, _Owner], set[int]]:
-        """The owners of the turns that it had before, and the clusters of people who were erased."""
+        """The owners of the turns that it had before, and the clusters of erased people."""
         store = self.index.store
-        query = "SELECT start, end, voice, confirmed, score FROM turns WHERE recording = ? ORDER BY start"
+        query = """SELECT start, end, voice, confirmed, score
+            FROM turns WHERE recording = ? ORDER BY start"""
         before = store.select(query, old)
         carried = {
             place: _Owner(self._voices[before[n][2]], bool(before[n][3]), before[n][4])

@@ -1,4 +1,4 @@
-"""Guessing who a speaker is: by prints for any voice, and by `identify`'s models for the enrolled."""
+"""Guessing who a speaker is: any voice by its print, and the enrolled as `identify` does too."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -59,9 +59,10 @@ class Chooser:
         voice = None if linked is None else self.voices[linked]
         share = self.strangers * (len(self.enrolled) + _USUAL_STRANGERS)
         share /= len(self.voices) + _USUAL_STRANGERS
-        if verdict and (named := self.enrolled.get(verdict.speaker)):
-            if voice == named or verdict.score >= 1 - share * (_OVERRULING if voice else 1):
-                return named, verdict.score
+        share *= _OVERRULING if voice else 1
+        named = verdict and self.enrolled.get(verdict.speaker)
+        if verdict and named and (voice == named or verdict.score >= 1 - share):
+            return named, verdict.score
         return voice, None
 
 
@@ -83,7 +84,7 @@ def name_labels(
         chooser = Chooser.of(index, voices, identifier.rule.strangers)
         named = np.array([voice.named for voice in listed])
         odds = linker.odds([linker[voice.id] for voice in new], together=False)[:, ~named]
-        near = (odds > SURE).any(axis=0)
+        near = odds.max(axis=0) > SURE
         near[np.argsort(-odds, axis=1)[:, :_SHORTLIST]] = True
         for label in (labels[n] for n in np.argsort(-odds.max(axis=0)) if near[n]):
             own = np.where(named, linker.odds([linker[label.id]], together=False)[0], -np.inf)

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from kowairo.errors import LibraryError
 from kowairo.library.blobs import from_blob, to_blob
 from kowairo.library.index.catalogue import Voice
@@ -47,7 +49,7 @@ def print_of(index: Index, data: EnrolmentData) -> Voiceprint:
     encoder = index.encoder() if data.embeddings else None
     known = encoder and is_calibrated(encoder)
     return Voiceprint.of(
-        index.background, list(data), sum(data.embeddings.values()) if known else None
+        index.background, list(data), np.sum([*data.embeddings.values()], axis=0) if known else None
     )
 
 

@@ -97,9 +97,9 @@ def teach(index: Index, voices: Iterable[Voice], *, listening: Voice | None = No
             samples = samples_of(store, voice.id)
             surplus = set(samples) - set(first_seconds(store, samples, _MOST_SECONDS))
             sql.executemany("DELETE FROM clips WHERE id = ?", [(clip.id,) for clip in surplus])
-            if voice == listening and voice.named:
-                if store.enrolment_data(_taught(store, voice)).seconds < GOOD_SECONDS:
-                    _listen(index, voice)
+            wants = voice == listening and voice.named
+            if wants and store.enrolment_data(_taught(store, voice)).seconds < GOOD_SECONDS:
+                _listen(index, voice)
             own, now = _taught(store, voice), store.clips_of(voice.name)
             if store.enrolment_data(own).seconds < LEAST_SECONDS:
                 own = []
