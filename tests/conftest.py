@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import settings
+from support.archives import Parrot, make_tapes
 
+from kowairo import Archive, SpeakerLibrary
 from kowairo.pretrained.encoder import Encoder
 from kowairo.pretrained.hub import UnavailableError
 from kowairo.pretrained.segmenter import Segmenter
@@ -15,7 +17,11 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 # Only the tests that ask for a network get one, and none waits for the hub without asking.
-_NETWORKS = {name: os.environ.get(name, "") for name in ("KOWAIRO_SEGMENTER", "KOWAIRO_ENCODER")}
+# What was asked for is kept under other names, for parallel workers, which inherit these.
+_NETWORKS = {
+    name: os.environ.setdefault(f"TESTED_{name}", os.environ.get(name, ""))
+    for name in ("KOWAIRO_SEGMENTER", "KOWAIRO_ENCODER")
+}
 os.environ |= dict.fromkeys(_NETWORKS, "none") | {"KOWAIRO_MODEL": "sphinx"}
 
 
@@ -63,3 +69,24 @@ def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         if shutil.which(marker.args[0]) is None and not os.path.exists(marker.args[0]):  # noqa: PTH110
             pytest.skip(f"needs {marker.args[0]}")
+
+
+@pytest.fixture
+def tapes(tmp_path):
+    return make_tapes(tmp_path / "tapes")
+
+
+@pytest.fixture
+def archive(tapes, tmp_path, monkeypatch):
+    """Of the `tapes`, with words. ada is speaker-1, ben speaker-2, and chiyo speaker-4."""
+    with SpeakerLibrary(tmp_path / "tapes.kowairo") as library:
+        with monkeypatch.context() as patch:
+            patch.setattr("kowairo.recognisers.choice.choose", lambda *_: Parrot())
+            (archive := Archive(library)).index(tapes, transcribe=True)
+        yield archive
+
+
+@pytest.fixture
+def stored(archive, tmp_path):
+    """The `archive`'s file."""
+    return tmp_path / "tapes.kowairo"

@@ -20,7 +20,6 @@ from .mixture.mce import MCE as MCE
 from .pretrained.encoder import Encoder as Encoder
 from .pretrained.segmenter import Segmenter as Segmenter
 from .runtime.clusters import on_cluster as on_cluster
-from .service import serve as serve
 from .transcription.adapting import adapt as adapt
 from .transcription.formats import render as render
 from .transcription.labelling import add_speakers as add_speakers

@@ -164,9 +164,8 @@ def _decoded(
         yield from _raw(file, raw_rate, step)
         return
     quick = head.startswith(_SELF_DESCRIBING) and head[8:11] != b"AVI"
-    options = _OPTIONS | ({"probesize": "32"} if quick else {})
     try:
-        with av.open(file, "r", container_options=options, **_ANY_TAGS) as container:
+        with container_of(file, {"probesize": "32"} if quick else {}) as container:
             streams = chosen_streams(container.streams.audio, track)
             timeline = Timeline(container, streams, step, patience)
             duration = container.duration / av.time_base if container.duration else None
@@ -184,6 +183,10 @@ def _decoded(
                     )
     except Exception as error:  # on damaged files, PyAV raises more than its own errors
         raise AudioError(_cause(error, head, piped=not file.seekable())) from None
+
+
+def container_of(file: Any, options: dict[str, str]) -> Any:
+    return av.open(file, "r", container_options=_OPTIONS | options, **_ANY_TAGS)
 
 
 def _raw(file: Any, rate: int, step: float) -> Iterator[Chunk]:

@@ -1,15 +1,48 @@
 """A recording as sound that every browser plays."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
+from av.stream import Disposition
 
+from kowairo.corpus.decoding import container_of
 from kowairo.corpus.stream import stream
 from kowairo.corpus.utterance import Utterance
 
 _RATE, _BITS_A_SECOND = 16000, 32000
+_PLAYED = {  # by container: the media type, and the codecs
+    "mov": ("audio/mp4", {"aac"}),
+    "mp3": ("audio/mpeg", {"mp3"}),
+    "ogg": ("audio/ogg", {"vorbis", "opus"}),
+    "flac": ("audio/flac", {"flac"}),
+    "wav": ("audio/wav", {"pcm_s16le", "pcm_s24le", "pcm_f32le"}),
+}
+
+
+def media_type(path: Path) -> str | None:
+    """If the file is one track of sound, which browsers play and seek in on our clock.
+
+    In an MP3 they seek by its bit rate, so that must be constant.
+    """
+    with suppress(av.FFmpegError), path.open("rb") as file, container_of(file, {}) as container:
+        kind, codecs = _PLAYED.get(container.format.name.partition(",")[0], ("", ()))
+        tracks = [s for s in container.streams if not s.disposition & Disposition.attached_pic]
+        if (
+            len(tracks) != 1
+            or tracks[0].type != "audio"
+            or tracks[0].codec_context.codec.canonical_name not in codecs
+        ):
+            return None
+        sizes = [packet.size for packet in islice(container.demux(tracks), 500) if packet.size]
+        is_even = kind != "audio/mpeg" or np.ptp(sizes or [0]) <= 1
+        if is_even and (container.start_time or 0) < 0.2 * av.time_base:
+            return kind
+    return None
 
 
 def mp3(whole: Utterance, parts: Sequence[Utterance]) -> Iterator[bytes]:

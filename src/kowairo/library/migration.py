@@ -39,6 +39,7 @@ _TABLES = {
     # They have no index.
     "recordings (id, hash, path, channel, track, seconds, transcribed, language)": """
         SELECT 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0""",
+    "files (path, recording, stamp)": "SELECT 0, 0, 0 WHERE 0",
     "voices (id, name, named)": "SELECT 0, 0, 0 WHERE 0",
 }
 _NOT_IN_FORMAT_1 = {

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,17 @@ import numpy as np
 from kowairo.corpus import Utterance, map_audio
 from kowairo.errors import LibraryError
 from kowairo.library.blobs import damaged
+from kowairo.library.index import files, prints
 from kowairo.library.staging import examined
 from kowairo.library.store import Clip, Store
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.spool import Spool
+from kowairo.voices.embeddings import is_calibrated
 from kowairo.voices.gmm.protocols import Recipe
+
+_UNHEARD = "NOT (? AND clips.id IN (SELECT clip FROM embeddings))"  # by the same encoder
 
 
 def reencode(
@@ -38,15 +42,19 @@ def reencode(
         and (store.setting("encoder") or {}) | {"path": str(encoder.path)} == encoder.settings
     )
     with store.reading():
-        clips = store.clips(
-            "speaker NOT NULL AND NOT (? AND clips.id IN (SELECT clip FROM embeddings))", bool(same)
-        )
+        clips = store.clips(f"speaker NOT NULL AND recording IS NULL AND {_UNHEARD}", bool(same))
         wanted = {clip.hash: clip.id for clip in clips} if encoder else {}
         places = [_place(store, clip) for clip in clips]
+    samples = _samples(store, bool(same)) if encoder else {}
     candidates = dict.fromkeys([*places, *_moved(places, others), *others] if wanted else ())
     with Spool[tuple[int, list[Array]]]() as found:
-        for digest, pieces in _heard(recipe, encoder, list(candidates), progress):
-            if digest in wanted:
+        keys = list(samples)
+        for n, digest, pieces in _heard(
+            recipe, encoder, [*samples.values(), *candidates], progress
+        ):
+            if n < len(keys):
+                found.add((keys[n], pieces))
+            elif digest in wanted:
                 found.add((wanted.pop(digest), pieces))
         if wanted and not (same or len(found)):
             raise LibraryError(
@@ -67,7 +75,19 @@ def reencode(
                 "embedding",
                 {key: np.sum([*own.values()], axis=0) for key, own in heard.items() if own},
             )
+            if store.has_index():
+                prints.reheard(store, bool(encoder and is_calibrated(encoder)))
     return [speaker.name for speaker in speakers if encoder and not heard[speaker.id]]
+
+
+def _samples(store: Store, same: bool) -> dict[int, Utterance]:
+    """Those of the index are known by their recordings, which must be as they were."""
+    present, places = cache(partial(files.present, store)), {}
+    for clip in store.clips(f"turn NOT NULL AND {_UNHEARD}", same):
+        query = "SELECT recording FROM clips WHERE id = ?"
+        for file in filter(None, (present(number) for (number,) in store.select(query, clip.id))):
+            places[clip.id] = replace(_place(store, clip), recording=file.path)
+    return places
 
 
 def _place(store: Store, clip: Clip) -> Utterance:
@@ -101,8 +121,8 @@ def _endings(path: Path) -> list[tuple[str, ...]]:
 
 def _heard(
     recipe: Recipe, encoder: Encoder | None, utterances: Sequence[Utterance], progress: Progress
-) -> Iterator[tuple[bytes, list[Array]]]:
-    """Each utterance's hash, and its pieces' embeddings."""
+) -> Iterator[tuple[int, bytes, list[Array]]]:
+    """Each utterance's index and hash, and its pieces' embeddings."""
     digests, pieces = defaultdict[int, bytes](bytes), defaultdict[int, list[Array]](list)
     for piece, result in map_audio(
         utterances, recipe.rate, partial(examined, recipe, encoder), progress
@@ -112,6 +132,7 @@ def _heard(
             pieces[piece.index] += [] if result.embeddings is None else [result.embeddings]
         if piece.last:
             yield (
+                piece.index,
                 hashlib.sha256(digests.pop(piece.index, b"")).digest(),
                 pieces.pop(piece.index, []),
             )

@@ -1,8 +1,4 @@
-"""A recording's sound for the browser, as WAV.
-
-Browsers do not play every format, hear only one track of several, and seek in an MP3 by guesswork.
-This is what was tracked, on the same clock, and nothing else of the file.
-"""
+"""A recording's sound as WAV, in a temporary folder, where a browser cannot be given its file."""
 
 from collections import OrderedDict
 from pathlib import Path

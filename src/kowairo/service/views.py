@@ -11,6 +11,7 @@ from fastapi import Path as InPath
 from fastapi.responses import FileResponse, StreamingResponse
 
 from kowairo.archive.wording import lines_of
+from kowairo.corpus.encoding import media_type
 from kowairo.errors import AudioError, LibraryError
 from kowairo.library.index import catalogue, files
 from kowairo.library.results import Recording
@@ -132,9 +133,13 @@ def recording(desk: AtDesk, number: Number) -> Json:
 
 
 @router.get("/recordings/{number}/audio", response_class=FileResponse)
-def audio(desk: AtDesk, number: Number) -> FileResponse:
-    """Its sound as WAV, whatever its format is. Ranges are served."""
+def audio(
+    desk: AtDesk, number: Number, wav: Annotated[bool, Query(description="Always as WAV.")] = False
+) -> FileResponse:
+    """Its file if that is only sound, which browsers play, and otherwise its sound as WAV."""
     file = _file(desk, _recording(desk, number))
+    if not (wav or file.channel or file.track) and (kind := media_type(file.path)):
+        return FileResponse(file.path, media_type=kind)
     return FileResponse(desk.player.wav(file), media_type="audio/wav")
 
 

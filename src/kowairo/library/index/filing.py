@@ -111,9 +111,9 @@ class Filer:
         """Of each turn that is to be kept, by its place."""
         carried, erased = self._carried(heard, old) if old else ({}, set())
         votes = defaultdict[int, Counter[_Owner]](Counter)
-        for place, owner in carried.items():
-            start, end, cluster = heard.turns[place]
-            votes[cluster][owner._replace(confirmed=False)] += round(1000 * (end - start))
+        for place, owner in carried.items():  # a confirmed turn may be its cluster's odd one
+            weight = 1 if owner.confirmed else len(carried)
+            votes[heard.turns[place].speaker][owner._replace(confirmed=False)] += weight
 
         links = self._linker.link(printed := [speaker.voiceprint for speaker in heard.speakers])
         chooser, clusters = Chooser.of(self.index, self._voices, self.strangers), {}
@@ -127,7 +127,7 @@ class Filer:
                     self._linker.add(voice.id, own)
                     prints.put(self.index.store, voice.id, self._linker[voice.id])
         return {
-            place: carried[place] if place in carried and carried[place].confirmed else clusters[n]
+            place: carried.get(place, clusters[n])
             for place, (_, _, n) in enumerate(heard.turns)
             if n in clusters
         }

@@ -82,7 +82,7 @@ def name_labels(
         if not (labels and new):
             return found
         chooser = Chooser.of(index, voices, identifier.rule.strangers)
-        named = np.array([voice.named for voice in listed])
+        named = np.array([voice.named for voice in listed], bool)
         odds = linker.odds([linker[voice.id] for voice in new], together=False)[:, ~named]
         near = odds.max(axis=0) > SURE
         near[np.argsort(-odds, axis=1)[:, :_SHORTLIST]] = True

@@ -1,5 +1,6 @@
 """Each voice's print. It is worked out when it is needed, and kept until the voice changes."""
 
+from collections import defaultdict
 from contextlib import suppress
 
 import numpy as np
@@ -9,6 +10,7 @@ from kowairo.library.blobs import from_blob, to_blob
 from kowairo.library.index.catalogue import Voice
 from kowairo.library.index.samples import ENOUGH_SECONDS, Index, first_seconds
 from kowairo.library.store import Store
+from kowairo.runtime.arrays import Array
 from kowairo.voices.embeddings import is_calibrated
 from kowairo.voices.linking import Linker, Voiceprint
 from kowairo.voices.speech import EnrolmentData
@@ -43,6 +45,26 @@ def linker_of(index: Index) -> tuple[Linker, dict[int, Voice]]:
 def put(store: Store, voice: int, own: Voiceprint | None) -> None:
     with store.writing() as sql:
         sql.execute("REPLACE INTO prints VALUES (?, ?)", (voice, own and to_blob(own.packed)))
+
+
+def reheard(store: Store, is_known: bool) -> None:
+    """The library has another encoder. If it `is_known`, clusters get their samples' embeddings."""
+    sums = defaultdict[int, list[Array]](list)
+    query = """SELECT cluster, windows
+        FROM embeddings JOIN clips ON clips.id = clip JOIN turns ON turns.id = turn"""
+    with store.writing() as sql:
+        for cluster, blob in store.select(query) if is_known else ():
+            sums[cluster].append(from_blob(blob).sum(axis=0))
+        for cluster, parts in sums.items():
+            for (blob,) in store.select(
+                "SELECT print FROM clusters WHERE id = ? AND print NOT NULL", cluster
+            ):
+                own = _unpacked(blob).heard(np.sum(parts, axis=0))
+                sql.execute(
+                    "UPDATE clusters SET print = ? WHERE id = ?",
+                    (to_blob(own.packed.astype("f2")), cluster),
+                )
+        sql.execute("DELETE FROM prints")
 
 
 def print_of(index: Index, data: EnrolmentData) -> Voiceprint:

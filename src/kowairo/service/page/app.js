@@ -2,7 +2,7 @@
 
 import { add, showJobs } from "./adding.js";
 import { change, get } from "./api.js";
-import { $, h, link, notify } from "./dom.js";
+import { $, h, link, notify, ranked } from "./dom.js";
 import { recordings, search } from "./lists.js";
 import { audio, playing } from "./player.js";
 import { recording } from "./recording.js";
@@ -18,7 +18,7 @@ async function draw(isNew) {
   const [name, query] = location.hash.slice(2).split("?"), view = VIEWS.get(name) ?? voices;
   let parts;
   try {
-    const [status, speakers] = await Promise.all([get("status"), get("speakers")]);
+    const [status, speakers] = await Promise.all([get("status"), get("speakers").then(ranked)]);
     Object.assign($("#undo"), { disabled: !status.undo, title: status.undo ?? "" });
     $("#names").replaceChildren(...speakers.map((each) => h("option", { value: each.speaker })));
     showJobs(status.jobs);

@@ -8,7 +8,7 @@ export function h(tag, attributes, ...children) {
   const element = document.createElement(name);
   element.classList.add(...classes);
   for (const [key, value] of Object.entries(attributes ?? {})) {
-    if (key.startsWith("on")) element[key] = value;
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
     else if (key == "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
     else if (value || value === 0) element.setAttribute(key, value);
   }
@@ -16,11 +16,16 @@ export function h(tag, attributes, ...children) {
   return element;
 }
 
-/** A style that gives a voice the same colour in every view. Labels in a row differ most. */
-export function hue(name) {
-  const sum = [...name].reduce((total, letter) => (total * 31 + letter.codePointAt(0)) % 99991, 0);
-  return { "--hue": (sum * 137.508) % 360 };
+let ranks = new Map();
+
+/** The same speakers, the most talk first. Colours go by that order, so neighbours differ most. */
+export function ranked(speakers) {
+  const sorted = speakers.toSorted((a, b) => (b.talk ?? 0) - (a.talk ?? 0));
+  ranks = new Map(sorted.map((each, rank) => [each.speaker, rank]));
+  return sorted;
 }
+
+export const hue = (name) => ({ "--hue": (250 + 137.508 * (ranks.get(name) ?? 0)) % 360 });
 
 export function clock(seconds) {
   const two = (n) => String(Math.floor(n % 60)).padStart(2, "0");

@@ -4,13 +4,14 @@ import { $, clock, fileName, h, link, notify } from "./dom.js";
 
 export const audio = $("audio");
 export let playing = null; // the recording's number
-let stop = Infinity, pressed = null;
+let stop = Infinity, pressed = null, again = null;
 
 /** From `start` seconds in the recording of a turn. A `button` stays pressed until `end`. */
-export function play({ id, recording }, start, end = Infinity, button = null) {
+export function play({ id, recording }, start, end = Infinity, button = null, wav = false) {
   if (playing != recording || audio.error) {
+    again = wav ? null : () => play({ id, recording }, start, end, button, true);
     playing = recording;
-    audio.src = `api/recordings/${recording}/audio`;
+    audio.src = `api/recordings/${recording}/audio?wav=${wav}`;
     Object.assign($("#player a"), { href: link("recording", { recording }), textContent: fileName(id) });
     setTimeout(() => audio.readyState || audio.error || !playing || notify("Preparing the sound…"), 700);
   }
@@ -49,6 +50,7 @@ audio.onpause = () => {
   stop = Infinity;
 };
 audio.onerror = async () => {
+  if (again) return again(); // this browser does not play the file as it is
   const response = await fetch(audio.src, { headers: { Range: "bytes=0-0" } }).catch(() => null);
   const body = await response?.json().catch(() => null);
   press(null);

@@ -16,7 +16,7 @@ export async function recording({ query, isNew, signal }) {
   if (isNew) wanted?.querySelector(".sample").setAttribute("data-start-here", "");
 
   const saving = Object.entries(FORMATS).map(([format, label]) =>
-    h("a", { href: `api/recordings/${own.recording}/transcript?format=${format}`, download: " " }, label));
+    h("a", { href: `api/recordings/${own.recording}/transcript?format=${format}` }, label));
   return [
     h("h1", null, fileName(own.id)),
     h("p.faint.row", null,

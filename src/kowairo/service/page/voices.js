@@ -8,10 +8,9 @@ const PAGE = 40, SAMPLE_SECONDS = 8, SUGGESTED = 3;
 let shown = PAGE;
 
 export async function voices({ speakers, status }) {
-  const sorted = speakers.toSorted((a, b) => (b.talk ?? 0) - (a.talk ?? 0));
   const unnamed = speakers.filter((each) => !each.named).length;
   const list = await paged(PAGE, async (before, count) => {
-    const next = sorted.slice(before.length, before.length + count);
+    const next = speakers.slice(before.length, before.length + count);
     const samples = await samplesOf(next.map((each) => each.speaker));
     shown = Math.min(before.length + count, 200);
     return next.map((each) => [each, samples.get(each.speaker) ?? []]);
