@@ -13,6 +13,7 @@ PARTS = [
     "encoder",
     "tracking",
     "transcripts",
+    "archive",
     "adaptation",
     "scale",
 ]

@@ -8,10 +8,13 @@ import sqlite3
 import time
 
 import pytest
+from support.archives import dump
 from support.commands import kowairo
-from support.examples import CLIPS, VOICES
+from support.examples import CLIPS, TALK, VOICES
 from support.processes import finish, start
 
+from kowairo import Archive, SpeakerLibrary
+from kowairo.corpus import read_source
 from kowairo.runtime.folders import contents
 
 
@@ -66,3 +69,62 @@ def test_kills(job, team, tmp_path, rng, full):
         assert kowairo(*command).status == (1 if job == "remove" and now == after else 0)
         assert state(target) == after
         assert job != "remove" or b"examples/voices/ada" not in target.read_bytes()
+
+
+def archive_state(path):
+    """Each recording's turns, and the speakers."""
+    dump(path)
+    turns = kowairo("find", path, "--format", "jsonl").lines
+    recordings = kowairo("recordings", "list", path, "--format", "jsonl").lines
+    by_recording = {r["id"]: [t for t in turns if t["id"] == r["id"]] for r in recordings}
+    return by_recording, kowairo("speakers", "list", path).out
+
+
+@pytest.mark.parametrize("job", ["index", "rename", "give", "forget"])
+def test_kills_in_an_archive(job, tmp_path, rng, full):
+    first, target = tmp_path / "first", tmp_path / "target"
+    assert kowairo("index", first, TALK, CLIPS / "ada-1.ogg").status == 0
+    command = {
+        "index": ["index", target, VOICES],
+        "rename": ["speakers", "rename", target, "speaker-1", "ada"],
+        "give": ["speakers", "give", target, TALK, "ben", "--speaker", "speaker-2"],
+        "forget": ["recordings", "forget", target, TALK],
+    }[job]
+
+    def begin():
+        shutil.copy(first, target)
+        return start(*command, module="kowairo.archive"), time.monotonic()
+
+    process, began = begin()
+    assert finish(process).status == 0
+    seconds, before, after = time.monotonic() - began, archive_state(first), archive_state(target)
+    assert before != after
+    for share in rng.random(25 if full else 3) ** (1 if job == "index" else 2):
+        process, _ = begin()
+        time.sleep(share * seconds)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        finish(process)
+        if (now := archive_state(target)) not in (before, after):
+            assert job == "index"
+            assert all(turns == after[0][name] for name, turns in now[0].items())
+        if now != after:
+            assert kowairo(*command).status == 0
+        assert archive_state(target) == after
+
+
+def test_two_runs_and_corrections_at_once_lose_nothing(tmp_path):
+    path = tmp_path / "a"
+    assert kowairo("index", path, TALK).status == 0
+    runs = [start("index", path, VOICES, CLIPS, module="kowairo.archive") for _ in range(2)]
+    name, count = "speaker-1", 0
+    with SpeakerLibrary(path) as library:
+        while any(run.poll() is None for run in runs):
+            with Archive(library).undoable():
+                library.rename(name, name := f"ada {(count := count + 1)}")
+            time.sleep(0.02)
+    assert [finish(run).status for run in runs] == [0, 0]
+    recordings, _ = archive_state(path)
+    assert len(recordings) == 1 + len(read_source([VOICES, CLIPS]))
+    assert all(recordings.values())
+    assert {t["speaker"] for t in recordings[str(CLIPS / "ada-1.ogg")]} == {name}

@@ -11,7 +11,7 @@ from support.examples import ROOT
 import kowairo as package
 from kowairo.cli import app
 
-GUIDES = "speakers", "tracking", "transcripts", "mixtures", "adaptation", "clusters"
+GUIDES = "archive", "speakers", "tracking", "transcripts", "mixtures", "adaptation", "clusters"
 PAGES = ["README.md", *(f"docs/{guide}.md" for guide in GUIDES)]
 
 

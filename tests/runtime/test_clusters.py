@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from support.commands import kowairo
-from support.examples import CLIPS, VOICES
+from support.examples import CLIPS, TALK, VOICES
 from support.sounds import RATE
 from support.spoken import recordings
 
@@ -81,6 +81,20 @@ def test_enroll_and_identify_give_the_local_results(client, tmp_path, monkeypatc
         results.append(kowairo("identify", tmp_path / name, "clips", "no.wav", "--top", 3, *extra))
         assert tasks_done(client) - before == (5 if extra else 0)
     assert results[0] == results[1]
+
+
+def test_indexing_names_on_the_workers_as_it_does_here(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("kowairo.corpus.mapping._JOB_UTTERANCES", 1)
+    results = []
+    for name, extra in ("here", []), ("there", ["--scheduler", client.scheduler.address]):
+        assert kowairo("enroll", tmp_path / name, VOICES / "ada", "--speaker", "ada").status == 0
+        if extra:
+            monkeypatch.setattr("kowairo.voices.gmm.scorer.GmmScorer._compared", None)
+        assert kowairo("index", tmp_path / name, TALK, CLIPS, *extra).status == 0
+        identified = kowairo("identify", tmp_path / name, CLIPS, *extra)
+        results.append((kowairo("find", tmp_path / name), identified))
+    assert results[0] == results[1]
+    assert results[0][0].out.count(" ada\n") == 5
 
 
 def test_identifying_survives_a_killed_worker(client):

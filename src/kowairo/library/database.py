@@ -59,6 +59,14 @@ class Database:
         with self.reading() as sql:
             return self._format(sql) > 0
 
+    def select(self, query: str, *values: object) -> list[Any]:
+        """All the rows at once: a cursor that an error left half read would keep its lock."""
+        with self._lock:
+            if self._connection and self._connection.in_transaction:  # whose end explains errors
+                return self._connection.execute(query, values).fetchall()
+            with self.reading() as sql:
+                return sql.execute(query, values).fetchall()
+
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         with self._transaction("BEGIN", "ROLLBACK", _PATIENCE) as (sql, version):

@@ -33,6 +33,7 @@ from kowairo.voices.speech import EnrolmentData
 from kowairo.voices.training import LEAST_SECONDS, Voice, train
 
 _ATTEMPTS = 5
+_BATCH, _BATCH_SECONDS = 8, 120
 _LONGEST_SENT = 3600  # seconds of a speaker, to another process
 
 
@@ -131,7 +132,9 @@ class Enroller:
             _Job(self.store.enrolment_data(own), {c.id for c in own if self.force or c.run is None})
             for own in clips.values()
         ]
-        results = spread(partial(_checked, self.recipe, self.encoder), jobs, stays=_is_long)
+        results = spread(
+            partial(_checked, self.recipe, self.encoder), _batches(jobs), stays=_is_long
+        )
         adviser, trained, doubted = Adviser(self.store), {}, set[str]()
         for n, (name, job, (voice, odd)) in enumerate(zip(clips, jobs, results, strict=True)):
             run.beating(self.progress)("Learning voices", n, len(jobs))
@@ -167,8 +170,9 @@ class Enroller:
             self.store.put_voice(name, now, voice)
 
     def _with_enrolled(self, name: str, new: Sequence[Clip]) -> list[Clip]:
-        fresh = [clip for clip in new if not self.store.clip_with(clip.hash)]
-        return in_order(self.store.clips_of(name) + fresh)
+        with self.store.reading():
+            fresh = [clip for clip in new if not self.store.clip_with(clip.hash)]
+            return in_order(self.store.clips_of(name) + fresh)
 
     def _clash(self, staging: Staging) -> str | None:
         """A label such as speaker-1 holds in one recording, which shows by a clip in common."""
@@ -218,11 +222,24 @@ def _rereadable(utterances: Sequence[Utterance]) -> list[Utterance]:
 
 
 def _checked(
-    recipe: Recipe, encoder: Encoder | None, job: _Job
+    recipe: Recipe, encoder: Encoder | None, jobs: Sequence[_Job]
 ) -> Iterator[tuple[Voice | None, Outliers]]:
-    odd = outliers(recipe, encoder, *job)
-    yield train(recipe, job.data.among(job.data.shapes.keys() - odd.foreign)), odd
+    for job in jobs:
+        odd = outliers(recipe, encoder, *job)
+        yield train(recipe, job.data.among(job.data.shapes.keys() - odd.foreign)), odd
 
 
-def _is_long(job: _Job) -> bool:
-    return job.data.seconds > _LONGEST_SENT
+def _batches(jobs: Sequence[_Job]) -> list[list[_Job]]:
+    """Where there are many short ones, several go together, to repay their sending."""
+    batches, most = list[list[_Job]](), min(1 + len(jobs) // 16, _BATCH)
+    for job in jobs:
+        last = batches[-1] if batches else []
+        if 0 < len(last) < most and sum(each.data.seconds for each in last) < _BATCH_SECONDS:
+            last.append(job)
+        else:
+            batches.append([job])
+    return batches
+
+
+def _is_long(jobs: Sequence[_Job]) -> bool:
+    return jobs[-1].data.seconds > _LONGEST_SENT

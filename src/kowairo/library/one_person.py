@@ -68,6 +68,8 @@ def crossed(clips: Mapping[str, Sequence[Clip]], doubted: Set[str]) -> Iterator[
 
     Such a name sounds like two people, or like another name. One of several may do so by chance.
     """
+    if len(doubted) < 2:
+        return
     homes = {name: found for name, own in clips.items() if len(found := _homes(name, own)) > 1}
     if len(homes.keys() & doubted) > max(len(homes) / 2, 1):
         for name, (first, second, *_) in homes.items():
@@ -77,7 +79,8 @@ def crossed(clips: Mapping[str, Sequence[Clip]], doubted: Set[str]) -> Iterator[
 
 def _homes(name: str, clips: Sequence[Clip]) -> list[str]:
     """The folders that have a subfolder of this name with some of the clips."""
-    paths = (Path(json.loads(clip.place)["recording"]) for clip in clips if clip.place)
+    recordings = {json.loads(clip.place)["recording"] for clip in clips if clip.place}
+    paths = (Path(recording) for recording in recordings if name in recording)
     return sorted(
         {
             str(folder.parent)

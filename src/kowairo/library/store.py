@@ -275,8 +275,3 @@ class Store(Database):
             old = self.adaptation(name, model)
             total = to_blob(statistics if old is None else old + statistics)
             sql.execute(query, (model, total, b"".join(sorted(phrases)), name))
-
-    def select(self, query: str, *values: object) -> list[Any]:
-        """All the rows at once: a cursor that an error left half read would keep its lock."""
-        with self.reading() as sql:
-            return sql.execute(query, values).fetchall()
