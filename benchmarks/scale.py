@@ -1,12 +1,17 @@
 """Time and memory at ten times the size, and on a cluster."""
 
+import sys
+import time
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row, run, watched
-from kowairo.corpus import read_source
+from benchmarks.timing import KOWAIRO, best_time, corpus, heading, row, watched
+from kowairo import Archive, Encoder, Segmenter, SpeakerLibrary, on_cluster
+from kowairo.corpus import read_source, stream
 from tests.support.examples import samples_of
 from tests.support.sounds import write
 
@@ -81,19 +86,34 @@ def cluster():
 
 
 def costs():
-    """With a scheduler, the command's own CPU time is what a cluster cannot shorten."""
-    from distributed import LocalCluster
+    """The caller's own CPU time is what a cluster cannot shorten. Starting up is left out."""
+    from distributed import Client
 
-    heading("CPU seconds an hour of audio", "Job", "In all", "On the calling machine")
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with TemporaryDirectory() as folder, LocalCluster(n_workers=2, **options) as workers:
-        for job, part in ("enroll", "crowd/enroll"), ("identify", "crowd/test"):
-            hours = sum(u.end - u.start for u in read_source(corpus(part))) / 3600
-            seconds = [
-                run(*KOWAIRO, job, Path(folder, name), corpus(part), *extra, threads=1)[1]
-                for name, extra in (("a", []), ("b", ["--scheduler", workers.scheduler_address]))
-            ]
-            row(f"`{job}`", *(each / hours for each in seconds))
+    heading("CPU seconds an hour of audio", "Job", "The workers", "The caller", "Its share, %")
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        dask, contact = [sys.executable, "-m", "dask"], Path(folder, "scheduler.json")
+        for role in ["scheduler", "--port", "0"], ["worker", "--nworkers", "2", "--nthreads", "1"]:
+            options = "--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", contact
+            stack.callback(Popen([*dask, *role, *options], stderr=DEVNULL).terminate)
+        (client := stack.enter_context(Client(scheduler_file=contact))).wait_for_workers(2)
+        stack.enter_context(on_cluster(client))
+        library = SpeakerLibrary(Path(folder, "a"), encoder=Encoder.find() or "none")
+        segmenter = Segmenter.find() or "none"
+        for job, part, work in [
+            ("enroll", "crowd/enroll", stack.enter_context(library).enroll_all),
+            ("identify", "crowd/test", lambda clips: list(library.identify_all(clips))),
+            ("index", "panels", lambda files: Archive(library).index(files, segmenter=segmenter)),
+        ]:
+            source = read_source(corpus(part))
+            hours = sum(len(piece.samples) for piece in stream(source, 8000)) / 8000 / 3600
+
+            def clocks():
+                return np.array([sum(client.run(time.process_time).values()), time.process_time()])
+
+            before = clocks()
+            work(source)
+            spent = clocks() - before
+            row(f"`{job}`", *(spent / hours), 100 * spent[1] / spent.sum())
 
 
 TABLES = [hours, speakers, files, cluster, costs]

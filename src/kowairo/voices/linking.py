@@ -23,7 +23,7 @@ from kowairo.voices.speech import Features
 # Log odds. Two labels for one person are mended by a click, and one for two people is not.
 SURE, POSSIBLE = 2.0, -3.0
 _CAUTION = {"heard": 0.0, "unheard": 1.0}  # real channels sway supervectors more than ours do
-_AGAIN = 2.0  # more, for a voice that diarization has told from this speaker
+AGAIN = 3.0  # against two whom diarization has told apart
 _AMPLE_SECONDS = 10  # more of one recording tells little of how the speaker sounds in another
 _CHANNEL_CEPSTRA, _RELEVANCE = 4, 8
 _EMBEDDING = 192  # CAM++'s size
@@ -96,7 +96,7 @@ class Linker:
             odds, voices = self.odds([*printed.values()]), self.voices
             for n, own in sorted(zip(printed, odds, strict=True), key=lambda pair: -pair[1].max()):
                 voice = voices[own.argmax()]
-                found[n] = voice if own.max() > SURE + _AGAIN * (voice in found) else None
+                found[n] = voice if own.max() > SURE + AGAIN * (voice in found) else None
         return found
 
     def odds(self, speakers: Sequence[Voiceprint], *, together: bool = True) -> Array:

@@ -13,7 +13,7 @@ from kowairo.library.index.prints import linker_of, print_of
 from kowairo.library.index.samples import ENOUGH_SECONDS, Index, first_seconds, samples_of
 from kowairo.library.results import Suggestion
 from kowairo.runtime.threads import serial_blas
-from kowairo.voices.linking import POSSIBLE, SURE
+from kowairo.voices.linking import AGAIN, POSSIBLE, SURE
 from kowairo.voices.scoring.decision import DecisionRule
 from kowairo.voices.scoring.scorer import Scorer
 from kowairo.voices.speech import EnrolmentData
@@ -115,18 +115,24 @@ def suggestions(index: Index, count: int) -> list[Suggestion]:
         int,
     ).reshape(-1, 2)
     labels = np.flatnonzero(np.isfinite(ranks))
-    for first in range(0, len(labels), _BLOCK):
-        block = labels[first : first + _BLOCK]
+    for start in range(0, len(labels), _BLOCK):
+        block = labels[start : start + _BLOCK]
         odds = linker.odds([linker[listed[row].id] for row in block], together=False)
         odds[ranks <= ranks[block, None]] = -np.inf
         own = apart[np.isin(apart[:, 0], block)]
         odds[block.searchsorted(own[:, 0]), own[:, 1]] = -np.inf
-        found += [
-            Suggestion(listed[row].name, listed[like].name, float(1 / (1 + np.exp(-best))))
-            for row, like, best in zip(block, odds.argmax(axis=1), odds.max(axis=1), strict=True)
-            if best > POSSIBLE
-        ]
+        for row, like, best in zip(block, odds.argmax(axis=1), odds.max(axis=1), strict=True):
+            first, second = listed[row], listed[like]
+            if best > POSSIBLE and (best := best - AGAIN * _met(index, first, second)) > POSSIBLE:
+                found.append(Suggestion(first.name, second.name, float(1 / (1 + np.exp(-best)))))
     return sorted(found, key=lambda each: -each.probability)[:count]
+
+
+def _met(index: Index, first: Voice, second: Voice) -> int:
+    """The recordings in which both speak."""
+    query = """SELECT count() FROM talk AS own JOIN talk AS other USING (recording)
+        WHERE own.voice = ? AND other.voice = ?"""
+    return index.store.select(query, first.id, second.id)[0][0]
 
 
 def voices_like(index: Index, data: EnrolmentData, strangers: float) -> list[int]:
