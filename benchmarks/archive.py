@@ -174,7 +174,12 @@ def simulate(path, hours=1000, voices=2000):
                 for n, own in enumerate(said)
             }
             file = File(Path(path).with_name(f"{hour}.mp3"), hash=hour.to_bytes(4))
-            filer.put(file, Heard(3600, turns, speakers), [None] * 6, Wording("en", words))
+            filer.put(
+                file,
+                Heard(3600, turns, speakers, np.zeros(90_000, "f2")),
+                [None] * 6,
+                Wording("en", words),
+            )
 
 
 @contextmanager

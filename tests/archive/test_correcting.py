@@ -170,3 +170,23 @@ def test_undoing_never_overwrites_a_later_change(archive, stored):
     with pytest.raises(LibraryError, match="cannot be undone"):
         change.undo()
     assert dump(stored) == before
+
+
+def test_a_copy_is_not_taken_for_the_recording_to_forget(archive, tapes, tmp_path):
+    archive.index(backup := shutil.copytree(tapes, tmp_path / "backup"))
+    with pytest.raises(LibraryError, match="only a copy"):
+        archive.forget(backup)
+    assert len(archive.recordings(backup)) == 2
+
+
+def test_a_label_that_has_gone_is_nobodys_name(archive):
+    archive.library.merge("speaker-3", "speaker-4")
+    with pytest.raises(LibraryError, match="no voice has the label"):
+        archive.give(1, "speaker-3")
+
+
+def test_a_name_outlives_the_recording_that_it_was_learned_from(archive, tapes):
+    archive.library.rename("speaker-4", "chiyo")
+    archive.index(conversation(tapes / "b.wav", "chiyo/3", "chiyo/4"))
+    archive.forget("more.wav")
+    assert archive.index(CLIPS / "chiyo-1.ogg")[0].speakers == ["chiyo"]

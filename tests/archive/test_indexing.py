@@ -3,9 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from support.archives import conversation, dump
+from support.archives import Parrot, conversation, dump
 from support.commands import kowairo
 from support.examples import CLIPS, TALK, VOICES, samples_of
 from support.sounds import RATE, write
@@ -14,7 +12,6 @@ from kowairo import Archive, SpeakerLibrary, track
 from kowairo.corpus.rttm import read_rttm
 from kowairo.errors import UsageError
 from kowairo.evaluation.diarization_error import diarization_errors
-from kowairo.library.index.revisions import matched
 
 
 def who(archive, recording):
@@ -203,10 +200,52 @@ def test_real_voices_are_linked_across_a_studio_a_room_and_music(corpora, segmen
     assert errors.found - errors.speakers in (0, 1)
 
 
-@given(st.integers(0, 999), st.floats(-100, 100))
-def test_turns_are_matched_after_any_shift_and_others_are_not(seed, shift):
-    rng = np.random.default_rng(seed)
-    old, other = (rng.uniform(0.5, 9, 80).cumsum().reshape(-1, 2) + 100 for _ in "ab")
-    new = old[10:] + shift + rng.uniform(-0.1, 0.1, (30, 2))
-    assert matched(old.tolist(), new.tolist()) == list(range(10, 40))
-    assert matched(old.tolist(), other.tolist()) == [None] * 40
+def edited(path, edit):
+    """The example's talk, whose speakers are 1 2 1 3 2 3 1, with a pause at 10.8 s."""
+    return write(path, edit(samples_of(TALK)), tags={"title": str(edit)})
+
+
+@pytest.mark.parametrize(
+    ("edit", "speakers"),
+    [
+        (lambda x: x / 3, ["dora", "ben", 1, "ben", 1]),
+        (lambda x: np.insert(x, 172_800, np.zeros(32_321)), ["dora", "ben", 1, "ben", 1]),
+        (lambda x: x[324_321:], ["ben", 1]),
+        (lambda x: np.roll(x[:172_800], -84_000), ["ben", "dora"]),
+    ],
+)
+def test_corrections_and_erasures_follow_the_sound_through_edits(tmp_path, edit, speakers):
+    with SpeakerLibrary() as library:
+        (archive := Archive(library)).index(file := edited(tmp_path / "a.wav", lambda x: x))
+        archive.give(next(archive.find()), "dora")
+        library.rename("speaker-2", "ben")
+        library.remove("speaker-3")
+        archive.index(edited(file, edit))
+        assert who(archive, file) == speakers
+
+
+def test_samples_follow_their_turns_after_a_new_tag_and_the_erased_stay_away(tmp_path):
+    with SpeakerLibrary() as library:
+        (archive := Archive(library)).index(file := edited(tmp_path / "a.wav", lambda x: x))
+        library.rename("speaker-2", "a mistake")
+        archive.index(edited(file, lambda x: x / 2))
+        archive.give(archive.find("a mistake"), "ben")
+        assert {clip.speaker for clip in library.clips()} == {"ben"}
+        archive.give(next(archive.find()), "dora")
+        library.remove("ben", "dora", "speaker-3")
+        archive.index(edited(file, lambda x: x / 3))
+        assert (who(archive, file), library.clips()) == ([1, 1], [])
+        library.remove("speaker-1")
+        assert archive.index(edited(file, lambda x: x / 4))[0].speakers == []
+
+
+def test_a_word_at_the_border_of_an_erased_turn_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("kowairo.recognisers.choice.choose", lambda *_: Parrot())
+    found = []
+    for transcribe in True, False:
+        with SpeakerLibrary() as library:
+            (archive := Archive(library)).index(TALK, transcribe=transcribe)
+            library.remove("speaker-2")
+            archive.index(TALK, transcribe=True)
+            found.append([turn.text for turn in archive.find()])
+    assert found[0] == found[1]

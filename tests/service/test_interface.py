@@ -3,12 +3,14 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import numpy as np
 import openai
 import pytest
 from support.archives import dump
 from support.commands import kowairo
 from support.examples import CLIPS, TALK, VOICES, samples_of
+from support.processes import finish, start
 from support.sounds import RATE, write, write_tracks
 
 TOKEN = "a long enough secret"
@@ -220,3 +222,15 @@ def test_openais_client(serve, tmp_path, whisper):
     assert verbose.words[0].word == "Good"
     assert create(short).text == create(short, response_format="text").strip() == verbose.text
     assert create(short, response_format="srt").startswith("1\n00:00:00,")
+
+
+def test_a_server_that_is_stopped_leaves_no_sound_behind(stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    server = start("serve", stored, "--port", 0)
+    address = server.stderr.readline().split()[1]
+    assert httpx.get(
+        f"{address}api/recordings/1/audio?wav=1", trust_env=False, timeout=60
+    ).is_success
+    assert list(tmp_path.glob("kowairo-*/*.wav"))
+    server.terminate()
+    assert (finish(server).status, list(tmp_path.glob("kowairo-*"))) == (0, [])

@@ -162,9 +162,13 @@ class Archive:
 
     def forget(self, *recordings: Which) -> list[Recording]:
         """Erase all that the library has of them. Their files stay as they are."""
-        found = {each.number: each for which in recordings for each in self.recordings(which)}
-        assigning.forget(index_of(self.library), found)
-        return list(found.values())
+        store = store_of(self.library)
+        numbers = {
+            n for r in recordings for n in catalogue.recording_numbers(store, r, copies=False)
+        }
+        found = catalogue.numbered(store, numbers)
+        assigning.forget(index_of(self.library), numbers)
+        return found
 
     def suggestions(self, count: int = 20) -> list[Suggestion]:
         """Labels that may be the same person as another voice, the likeliest first."""

@@ -139,7 +139,9 @@ class _Indexer:
         if not (both := [*new, *known.values()]):
             return
         store, numbers = store_of(self.library), {file: number for number, file in known.items()}
-        query = "SELECT id, start, end, voice FROM turns WHERE recording = ?"
+        # Erased turns are heard too, as nobody's, or their words would go to the next speaker.
+        query = """SELECT id, start, end, voice FROM turns WHERE recording = ?1
+            UNION ALL SELECT -rowid, start, end, 0 FROM erased WHERE recording = ?1"""
         tracked = {
             file.utterance: {key: Span(*span) for key, *span in store.select(query, number)}
             for number, file in known.items()

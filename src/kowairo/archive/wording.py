@@ -20,7 +20,7 @@ from kowairo.transcription.segments import Segment
 from kowairo.transcription.whispering import whispered
 from kowairo.voices.speech import NO_SPEECH
 
-_REACH = 1.0  # seconds: a word that is further from every turn is nobody's, or an erased person's
+_REACH = 1.0  # seconds: a word that is further from every turn is nobody's
 
 
 def wordings(

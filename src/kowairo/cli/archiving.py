@@ -231,4 +231,8 @@ def forget(
 ) -> None:
     """Erase recordings' turns, words and samples from the library. Their files stay."""
     with kowairo.SpeakerLibrary(library) as opened:
-        say(f"Forgot {counted(len(kowairo.Archive(opened).forget(*recordings)), 'recording')}.")
+        enrolled = {speaker.name for speaker in opened.speakers() if speaker.clips}
+        for each in kowairo.Archive(opened).forget(*recordings):
+            say(f"Forgot {each.id}.")
+        for name in (s.name for s in opened.speakers() if s.name in enrolled and not s.clips):
+            say(f"`identify` no longer knows {name}. Confirm a turn of theirs by `speakers give`.")

@@ -1,6 +1,7 @@
 """The command that serves a library's page and its JSON interface."""
 
 import os
+import signal
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -41,5 +42,11 @@ def serve(
         model=model,
         segmenter=segmenter,
         encoder=o.chosen_encoder(encoder, conventions),
-        ready=lambda url: say(f"Open {url} in your browser. Ctrl-C stops it."),
+        ready=_ready,
     )
+
+
+def _ready(url: str) -> None:
+    for name in {"SIGTERM", "SIGHUP"} & {*dir(signal)}:  # as Ctrl-C, which clears temporary sound
+        signal.signal(getattr(signal, name), signal.default_int_handler)
+    say(f"Open {url} in your browser. Ctrl-C stops it.")

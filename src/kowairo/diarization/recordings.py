@@ -1,6 +1,6 @@
 """Diarization of every recording of a source, on all the cores or on a cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import ahead
 
 PIECE_SECONDS = 60
+Tap = Callable[[Piece], None]  # is shown each piece while that has its samples
 
 
 def diarize(
@@ -56,13 +57,14 @@ def diarize_all(
 
 
 def analysed(
-    utterances: Sequence[Utterance], models: Models
+    utterances: Sequence[Utterance], models: Models, tap: Tap = lambda piece: None
 ) -> Iterator[tuple[Piece, Speech | None]]:
     """Each piece without its samples. The first speech of an utterance sets its band."""
 
     def jobs() -> Iterator[tuple[Piece, int | None, bool]]:
         bands = dict[int, int | None]()
         for piece in stream(utterances, RATE, PIECE_SECONDS, apart=True):
+            tap(piece)
             if bands.get(key := piece.index) is None:
                 bands[key] = band_of(piece.samples) if len(piece.samples) else None
             yield piece, bands[key], piece.last and piece.start == utterances[piece.index].start
@@ -84,12 +86,16 @@ def _analysed(models: Models, job: tuple[Piece, int | None, bool]) -> tuple[Piec
 
 
 def diarized(
-    models: Models, count: Count | None, kept: Kept, utterances: Sequence[Utterance]
+    models: Models,
+    count: Count | None,
+    kept: Kept,
+    utterances: Sequence[Utterance],
+    tap: Tap = lambda piece: None,
 ) -> Iterator[tuple[Piece, Diarization | None]]:
     """Every piece, and with each utterance's last what was found in it."""
     begun = dict[int, Diarizer]()
     try:
-        for piece, speech in analysed(utterances, models):
+        for piece, speech in analysed(utterances, models, tap):
             if piece.index not in begun:
                 begun[piece.index] = Diarizer(models, count, kept)
             begun[piece.index].add(speech)

@@ -1,5 +1,6 @@
 """What is kept of each speaker of a recording, to know them by in others."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from kowairo.diarization.models import Models
 from kowairo.diarization.offline import Count, Kept
 from kowairo.diarization.recordings import diarized
 from kowairo.diarization.turns import Span
+from kowairo.features.envelope import ENVELOPE_RATE, envelope
+from kowairo.features.vad import RATE
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.threads import serial_blas
 from kowairo.voices.embeddings import embed, is_calibrated, unit, windows_of
@@ -44,20 +47,28 @@ class Heard(NamedTuple):
     seconds: float
     turns: list[Span]
     speakers: list[Sampled]
+    envelope: Array
 
 
 def sampled(
     models: Models, count: Count | None, utterances: Sequence[Utterance]
 ) -> Iterator[tuple[Piece, Heard | None]]:
     """Every piece, and with each utterance's last what was heard in it."""
-    for piece, found in diarized(models, count, Kept(excerpts=SAMPLE_SECONDS), utterances):
+    envelopes = defaultdict[int, list[Array]](list)
+
+    def tap(piece: Piece) -> None:
+        own = envelopes[piece.index]
+        wanted = round(piece.end * ENVELOPE_RATE) - sum(map(len, own))  # so that no error adds up
+        own.append(np.resize(envelope(piece.samples, RATE), max(wanted, 0)))
+
+    for piece, found in diarized(models, count, Kept(excerpts=SAMPLE_SECONDS), utterances, tap):
         if found is None:
             yield piece, None
             continue
         with serial_blas():
             pairs = zip(found.excerpts, found.embeddings, strict=True)
-            heard = Heard(piece.end, found.turns, [speaker_of(models, *pair) for pair in pairs])
-        yield piece, heard
+            speakers = [speaker_of(models, *pair) for pair in pairs]
+        yield piece, Heard(piece.end, found.turns, speakers, np.hstack(envelopes.pop(piece.index)))
 
 
 def speaker_of(

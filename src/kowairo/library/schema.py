@@ -53,13 +53,21 @@ _INDEX = """
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB NOT NULL UNIQUE, path BLOB NOT NULL,
     channel INTEGER, track INTEGER, seconds REAL NOT NULL,
-    transcribed INTEGER NOT NULL DEFAULT 0, language TEXT, redacted INTEGER NOT NULL DEFAULT 0
+    transcribed INTEGER NOT NULL DEFAULT 0, language TEXT
 );
 CREATE TABLE files (
     path BLOB NOT NULL, recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,
     stamp TEXT NOT NULL, PRIMARY KEY (path, recording)
 );
 CREATE INDEX files_by_recording ON files (recording);
+CREATE TABLE envelopes (
+    recording INTEGER PRIMARY KEY REFERENCES recordings ON DELETE CASCADE, envelope BLOB NOT NULL
+);
+CREATE TABLE erased (
+    recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,
+    start REAL NOT NULL, end REAL NOT NULL
+);
+CREATE INDEX erased_by_recording ON erased (recording);
 CREATE TABLE voices (
     id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, named INTEGER NOT NULL
 );

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +19,15 @@ class Layout:
     fields: str  # of a JSON line. "key=attribute" renames one.
     columns: str  # of a table, and of CSV
 
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        pairs = (field.partition("=")[::2] for field in self.fields.split())
+        return {key: name or key for key, name in pairs}
+
     def record(self, result: Any) -> Record:
         if getattr(result, "error", None):
             return {"id": result.id, "error": result.error}
-        pairs = (field.partition("=")[::2] for field in self.fields.split())
-        values = ((key, _plain(getattr(result, name or key))) for key, name in pairs)
+        values = ((key, _plain(getattr(result, name))) for key, name in self.attributes.items())
         return {key: value for key, value in values if value is not None or key == "speaker"}
 
     def without(self, column: str) -> "Layout":

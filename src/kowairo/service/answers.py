@@ -1,15 +1,18 @@
 """Records and errors as JSON."""
 
 import json
-from typing import Any
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, create_model
 from starlette.exceptions import HTTPException
 
 from kowairo.errors import AudioError, KowairoError, ModelError
 from kowairo.library.index.assigning import NameTakenError
 from kowairo.records.formats import rounded
+from kowairo.records.layouts import Layout
 
 
 class Json(Response):
@@ -19,6 +22,31 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return json.dumps(rounded(content)).encode()
+
+
+class Failure(BaseModel):
+    error: str
+
+
+class Done(BaseModel):
+    done: str
+
+
+FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure, "description": "The cause"}}
+
+
+def schema_of(layout: Layout, result: type, name: str = "", **more: Any) -> Any:
+    """For OpenAPI: a layout's records, from the types of its result. A None may be left out."""
+    types = get_type_hints(result)
+    fields = {key: types[attribute] for key, attribute in layout.attributes.items()} | more
+    own: dict[str, Any] = {
+        k: (t, None if NoneType in get_args(t) else ...) for k, t in fields.items()
+    }
+    return create_model(name or result.__name__, **own)
+
+
+def list_of(schema: Any) -> Any:
+    return list[schema]
 
 
 def failure(path: str, error: Exception) -> Json:

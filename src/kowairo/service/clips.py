@@ -4,10 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 
+from kowairo.diarization.turns import Turn
 from kowairo.errors import AudioError
 from kowairo.library import tracking
+from kowairo.library.results import Identification, Speaker, Verification
 from kowairo.records.layouts import IDENTIFICATION, SPEAKER, TURN, VERIFICATION
-from kowairo.service.answers import Json
+from kowairo.service.answers import Json, list_of, schema_of
 from kowairo.service.desk import AtDesk, clip_of
 from kowairo.voices.scoring.decision import STRANGERS
 
@@ -17,7 +19,10 @@ Name = Annotated[str, Form(description="A speaker's name.")]
 Strangers = Annotated[float, Form(description="The share of strangers that may be given a name.")]
 
 
-@router.post("/enroll")
+@router.post(
+    "/enroll",
+    response_model=schema_of(SPEAKER, Speaker, "Enrolled", notes=list[str], left_out=list[str]),
+)
 def enroll(
     desk: AtDesk,
     name: Name,
@@ -32,7 +37,7 @@ def enroll(
     return Json({**SPEAKER.record(report.speakers[0]), "notes": report.notes, "left_out": left_out})
 
 
-@router.post("/identify")
+@router.post("/identify", response_model=schema_of(IDENTIFICATION, Identification))
 def identify(
     desk: AtDesk,
     file: UploadFile,
@@ -47,14 +52,14 @@ def identify(
     return Json(IDENTIFICATION.record(found))
 
 
-@router.post("/verify")
+@router.post("/verify", response_model=schema_of(VERIFICATION, Verification))
 def verify(desk: AtDesk, name: Name, file: UploadFile, strangers: Strangers = STRANGERS) -> Json:
     """Whether a clip is of this speaker: `accepted` and `score`. A recording of them will pass."""
     found = desk.reader.library.verify(name, clip_of(file), strangers=strangers)
     return Json(VERIFICATION.record(found))
 
 
-@router.post("/track")
+@router.post("/track", response_model=list_of(schema_of(TURN, Turn)))
 def track(
     desk: AtDesk,
     file: UploadFile,

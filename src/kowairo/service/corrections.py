@@ -6,8 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Form, UploadFile
 
 from kowairo.library.names import clean_name
-from kowairo.service.answers import Json
+from kowairo.service.answers import Done, Json
 from kowairo.service.desk import AtDesk
+from kowairo.service.uploads import Job
 from kowairo.service.views import Number
 
 router = APIRouter(prefix="/api", tags=["Corrections"])
@@ -15,7 +16,7 @@ router = APIRouter(prefix="/api", tags=["Corrections"])
 Speaker = Annotated[str, Body(embed=True, description="A name or a label.")]
 
 
-@router.post("/rename")
+@router.post("/rename", response_model=Done)
 def rename(
     desk: AtDesk, speaker: Speaker, name: Annotated[str, Body(description="The new one.")]
 ) -> Json:
@@ -25,7 +26,7 @@ def rename(
     return Json({"done": done})
 
 
-@router.post("/merge")
+@router.post("/merge", response_model=Done)
 def merge(desk: AtDesk, speaker: Speaker, into: Speaker) -> Json:
     """Two voices are one person."""
     with desk.changing(done := f"Merged {speaker} and {into}") as archive:
@@ -33,7 +34,7 @@ def merge(desk: AtDesk, speaker: Speaker, into: Speaker) -> Json:
     return Json({"done": done})
 
 
-@router.post("/apart")
+@router.post("/apart", response_model=Done)
 def apart(desk: AtDesk, speaker: Speaker, other: Speaker) -> Json:
     """Two voices are two people, and are not to be suggested again."""
     with desk.changing(done := f"Kept {speaker} and {other} apart") as archive:
@@ -41,7 +42,7 @@ def apart(desk: AtDesk, speaker: Speaker, other: Speaker) -> Json:
     return Json({"done": done})
 
 
-@router.post("/give")
+@router.post("/give", response_model=Done)
 def give(
     desk: AtDesk,
     turns: Annotated[list[int], Body(description="Their numbers.", max_length=100_000)],
@@ -54,13 +55,13 @@ def give(
     return Json({"done": done})
 
 
-@router.post("/undo")
+@router.post("/undo", response_model=Done)
 def undo(desk: AtDesk) -> Json:
     """Undo the last renaming, merging or giving that was done here."""
     return Json({"done": f"Undone: {desk.undo()}"})
 
 
-@router.post("/remove")
+@router.post("/remove", response_model=Done)
 def remove(desk: AtDesk, speaker: Speaker) -> Json:
     """Erase a person's voice, turns and words. This cannot be undone."""
     with desk.erasing() as archive:
@@ -68,7 +69,7 @@ def remove(desk: AtDesk, speaker: Speaker) -> Json:
     return Json({"done": f"Erased {speaker}"})
 
 
-@router.delete("/recordings/{number}")
+@router.delete("/recordings/{number}", response_model=Done)
 def forget(desk: AtDesk, number: Number) -> Json:
     """Erase all that the library has of a recording. Its file stays. This cannot be undone."""
     with desk.erasing() as archive:
@@ -78,7 +79,7 @@ def forget(desk: AtDesk, number: Number) -> Json:
     return Json({"done": "Forgot the recording"})
 
 
-@router.post("/recordings", status_code=202)
+@router.post("/recordings", status_code=202, response_model=Job)
 def add(
     desk: AtDesk,
     file: UploadFile,
@@ -88,7 +89,7 @@ def add(
     return Json(asdict(desk.uploads.add(file.filename or "", file.file, transcribe)), 202)
 
 
-@router.delete("/jobs")
+@router.delete("/jobs", response_model=Done)
 def clear_jobs(desk: AtDesk) -> Json:
     """Leave the jobs that have ended out of `status`."""
     desk.uploads.clear()

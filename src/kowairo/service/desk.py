@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from kowairo.archive import Archive
 from kowairo.corpus import Utterance
 from kowairo.corpus.utterance import Encoded
 from kowairo.errors import UsageError
+from kowairo.library.database import ConflictError
 from kowairo.library.index.undoing import Change
 from kowairo.library.results import Recording
 from kowairo.library.speaker_library import SpeakerLibrary, has_speakers
@@ -87,9 +89,12 @@ class Desk:
         with self._editing:
             if not self._history:
                 raise UsageError("There is nothing to undo.")
-            what, change = self._history.pop()
-            change.undo()
-            return what
+            try:
+                self._history[-1][1].undo()
+            except ConflictError:  # unlike a library that is busy, this will not pass
+                self._history.pop()
+                raise
+            return self._history.pop()[0]
 
     def _index(self, path: Path, transcribe: bool, progress: Progress) -> Recording:
         model = self.model if transcribe else None
@@ -100,7 +105,9 @@ class Desk:
             segmenter=self.segmenter,
             progress=progress,
         )
-        return result
+        return (
+            result if result.error else replace(self.writer.recording(result), status=result.status)
+        )
 
 
 def clip_of(file: UploadFile) -> Utterance:

@@ -20,7 +20,7 @@ from kowairo.errors import KowairoError, UsageError
 from kowairo.pretrained.encoder import Encoder
 from kowairo.pretrained.segmenter import Segmenter
 from kowairo.service import clips, corrections, openai, views
-from kowairo.service.answers import failure
+from kowairo.service.answers import FAILURES, failure
 from kowairo.service.desk import Desk
 from kowairo.service.guard import Guard
 
@@ -87,8 +87,9 @@ def application(desk: Desk, token: str | None = None) -> FastAPI:
     # FastAPI's own pages of docs load scripts from another site.
     app = FastAPI(title="kowairo", version=version("kowairo"), docs_url=None, redoc_url=None)
     app.state.desk = desk
-    for module in clips, views, corrections, openai:
-        app.include_router(module.router)
+    for module in clips, views, corrections:
+        app.include_router(module.router, responses=FAILURES)
+    app.include_router(openai.router, responses={"4XX": {"description": "OpenAI's error"}})
     for kind in KowairoError, HTTPException, RequestValidationError, OSError:
         app.add_exception_handler(kind, _failed)
 

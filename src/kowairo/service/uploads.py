@@ -28,7 +28,7 @@ class Job:
 
 class Uploads:
     def __init__(self, folder: Path, index: Callable[[Path, bool, Progress], Recording]) -> None:
-        self.folder, self.jobs, self._index = folder, list[Job](), index
+        self.folder, self.jobs, self._index = folder.resolve(), list[Job](), index
         self._waiting = SimpleQueue[tuple[Job, Path, bool]]()
         Thread(target=self._work, daemon=True).start()
 
@@ -75,7 +75,7 @@ class Uploads:
             result = self._index(path, transcribe, progress)
         except Exception as error:  # the page is told, and the next upload is still indexed
             result = Recording(str(path), error=str(error) or type(error).__name__)
-        if result.error or result.status == "copy":
+        if result.error or Path(result.id) != path:
             with suppress(OSError):
                 path.unlink()  # it is only what was sent
         job.recording, job.error = result.number or None, result.error

@@ -14,11 +14,11 @@ from kowairo.archive.wording import lines_of
 from kowairo.corpus.encoding import media_type
 from kowairo.errors import AudioError, LibraryError
 from kowairo.library.index import catalogue, files
-from kowairo.library.results import Recording
+from kowairo.library.results import IndexedTurn, Recording, Speaker, Suggestion
 from kowairo.library.speaker_library import has_index, store_of
 from kowairo.records.layouts import FOUND, RECORDING, SUGGESTION, VOICE
 from kowairo.runtime.text import printable
-from kowairo.service.answers import Json
+from kowairo.service.answers import Json, list_of, schema_of
 from kowairo.service.desk import AtDesk, Desk, clip_of
 from kowairo.service.guard import RECORDING_MEGABYTES
 from kowairo.transcription.formats import render
@@ -26,6 +26,7 @@ from kowairo.transcription.formats import render
 router = APIRouter(prefix="/api", tags=["Index"])
 
 _SAMPLES, _MOST = 3, 1 << 62
+_TURNS = list_of(schema_of(FOUND, IndexedTurn))
 Number = Annotated[int, InPath(description="A recording's number.", ge=1, le=_MOST)]
 Offset = Annotated[int, Query(ge=0, description="How many to pass over.")]
 Limit = Annotated[int, Query(ge=1, le=100_000, description="The most to give.")]
@@ -45,7 +46,7 @@ def status(desk: AtDesk) -> Json:
     )
 
 
-@router.get("/speakers")
+@router.get("/speakers", response_model=list_of(schema_of(VOICE, Speaker)))
 def speakers(desk: AtDesk) -> Json:
     """Every name and label, as `speakers list` gives them."""
     return Json([*map(VOICE.record, desk.reader.library.speakers())])
@@ -67,14 +68,14 @@ def samples(
     )
 
 
-@router.get("/suggestions")
+@router.get("/suggestions", response_model=list_of(schema_of(SUGGESTION, Suggestion)))
 def suggestions(desk: AtDesk, limit: Limit = 20) -> Json:
     """Labels that may be the same person as another voice: `speaker`, `like` and `probability`."""
     found = desk.reader.suggestions(limit) if has_index(desk.reader.library) else []
     return Json([*map(SUGGESTION.record, found)])
 
 
-@router.get("/find")
+@router.get("/find", response_model=_TURNS)
 def find(
     desk: AtDesk,
     speaker: Annotated[str | None, Query(description="A name or a label.")] = None,
@@ -88,7 +89,7 @@ def find(
     return Json([*map(FOUND.record, islice(turns, limit))])
 
 
-@router.post("/find")
+@router.post("/find", response_model=_TURNS)
 def find_like(
     desk: AtDesk,
     file: UploadFile,
@@ -101,7 +102,7 @@ def find_like(
     return Json([*map(FOUND.record, islice(turns, limit))])
 
 
-@router.get("/recordings")
+@router.get("/recordings", response_model=list_of(schema_of(RECORDING, Recording)))
 def recordings(
     desk: AtDesk,
     match: Annotated[str, Query(description="Text that their paths must have.")] = "",
@@ -115,7 +116,10 @@ def recordings(
     return Json([*map(RECORDING.record, catalogue.some_recordings(store, match, offset, limit))])
 
 
-@router.get("/recordings/{number}")
+@router.get(
+    "/recordings/{number}",
+    response_model=schema_of(RECORDING, Recording, "Timeline", present=bool, turns=_TURNS),
+)
 def recording(desk: AtDesk, number: Number) -> Json:
     """With its `turns`, their sentences as `lines`, and whether its file is still `present`."""
     own, store = _recording(desk, number), store_of(desk.reader.library)

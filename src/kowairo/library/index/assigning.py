@@ -3,6 +3,7 @@
 Each change is one transaction, in which the named voices' models follow their turns.
 """
 
+import re
 from collections.abc import Collection, Iterable
 
 from kowairo.errors import LibraryError
@@ -28,6 +29,7 @@ def rename(index: Index, old: str, new: str) -> None:
                 "If the two are one person, merge them."
             )
         if old != new:
+            _check_new(store, new)
             for table in "speakers", "clips":
                 sql.execute(f"UPDATE {table} SET name = ? WHERE name = ?", (new, old))
             sql.execute("UPDATE voices SET name = ?, named = 1 WHERE id = ?", (new, voice.id))
@@ -75,6 +77,7 @@ def give(index: Index, turns: Collection[int], name: str) -> None:
         chosen = f"SELECT id FROM turns WHERE id IN ({', '.join(f'{n:d}' for n in turns)})"
         if len(store.select(chosen)) < len(set(turns)):
             raise LibraryError(f"{store}: that turn is no longer in it")
+        _check_new(store, name)
         target, owners = _listed(store, name), _voices(store, f"id IN ({chosen})")
         clips = store.select(
             f"""SELECT clips.id, cluster FROM clips JOIN turns ON turn = turns.id
@@ -111,7 +114,10 @@ def keep_apart(store: Store, first: str, second: str) -> None:
 
 
 def remove(store: Store, names: Iterable[str], *, unfinished: bool = False) -> None:
-    """With what is staged for them, or for anybody if `unfinished`."""
+    """With what is staged for them, or for anybody if `unfinished`.
+
+    Only the times of their turns stay, so that no later run fills those again.
+    """
     with store.erasing() as sql:
         for name in names:
             staged = sql.execute("DELETE FROM clips WHERE name = ?", (name,)).rowcount
@@ -121,8 +127,7 @@ def remove(store: Store, names: Iterable[str], *, unfinished: bool = False) -> N
             own = [(cluster,) for cluster, _ in store.select(OWN_CLUSTERS, voice, False)]
             sql.executemany("UPDATE clusters SET print = NULL WHERE id = ?", own)
             for statement in (
-                """UPDATE recordings SET redacted = 1
-                WHERE id IN (SELECT recording FROM talk WHERE voice = ?)""",
+                "INSERT INTO erased SELECT recording, start, end FROM turns WHERE voice = ?",
                 "DELETE FROM clips WHERE turn IN (SELECT id FROM turns WHERE voice = ?)",
                 "DELETE FROM turns WHERE voice = ?",
                 "DELETE FROM voices WHERE id = ?",
@@ -153,6 +158,15 @@ def tidy(store: Store) -> None:
         sql.execute(
             """DELETE FROM voices WHERE NOT EXISTS (SELECT 1 FROM talk WHERE voice = id)
             AND name NOT IN (SELECT name FROM speakers)"""
+        )
+
+
+def _check_new(store: Store, name: str) -> None:
+    """A label that was mistyped, or has gone, must not become somebody's name."""
+    is_label = re.fullmatch(r"speaker-\d+", name) and store.last_label()
+    if is_label and not (voice_named(store, name) or store.clips_of(name)):
+        raise LibraryError(
+            f"{store}: no voice has the label {name}. Give a name, or another label."
         )
 
 

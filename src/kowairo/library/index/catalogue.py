@@ -78,15 +78,23 @@ def numbered(store: Store, numbers: Collection[int]) -> list[Recording]:
     return recordings(store, f"id IN ({', '.join(map(str, numbers))})")
 
 
-def recording_numbers(store: Store, key: int | str | os.PathLike[str] | Recording) -> list[int]:
-    """By a number, the path of a file or a folder, or else the end of one file's path."""
+def recording_numbers(
+    store: Store, key: int | str | os.PathLike[str] | Recording, *, copies: bool = True
+) -> list[int]:
+    """By a number, the path of a file or a folder, or else the end of one file's path.
+
+    If it is only of `copies`, those stand for their recordings.
+    """
     if not store.has_index():
         raise LibraryError(f"{store}: nothing is indexed in it")
     if isinstance(key, Recording | int):
         key = key.number if isinstance(key, Recording) else key
         rows = store.select("SELECT id FROM recordings WHERE id = ?", key) if key < 1 << 62 else []
-    else:
-        rows = _by_path(store, os.fspath(key))
+    elif not (rows := _by_path(store, os.fspath(key), "SELECT id, path FROM recordings")):
+        rows = _by_path(store, os.fspath(key), "SELECT recording AS id, path FROM files")
+        if rows and not copies:
+            first = numbered(store, rows[0])[0].id
+            raise LibraryError(f"{key}: this has only a copy. The recording itself is {first}.")
     if not rows:
         raise LibraryError(f"{store}: it has no recording {printable(str(key))}")
     return [number for (number,) in rows]
@@ -171,13 +179,12 @@ def _turn(row: tuple[Any, ...]) -> IndexedTurn:
     )
 
 
-def _by_path(store: Store, name: str) -> list[tuple[int]]:
-    query = """SELECT DISTINCT recording
-        FROM (SELECT recording, path FROM files UNION ALL SELECT id, path FROM recordings) WHERE"""
+def _by_path(store: Store, name: str, paths: str) -> list[tuple[int]]:
+    query = f"SELECT DISTINCT id FROM ({paths}) WHERE"
     path = os.path.abspath(name)  # noqa: PTH100  (which also removes any "..")
     whole, folder, ending = map(os.fsencode, (path, path + os.sep, os.sep + name))
     rows = store.select(f"{query} path = ? OR instr(path, ?) = 1", whole, folder) if name else []
-    if rows or os.path.lexists(name):
+    if rows or os.path.lexists(name):  # which is then some other file
         return rows
     if len(rows := store.select(f"{query} substr(path, -length(?1)) = ?1", ending)) > 1:
         raise LibraryError(f"{store}: {len(rows)} recordings are named {name}. Give its path.")

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -36,19 +37,25 @@ class File:
         return replace(self, stamp=f"{file.st_size} {file.st_mtime_ns} {file.st_ctime_ns}")
 
     def hashed(self) -> Self:
-        try:
-            with self.path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256")
-        except OSError as error:
-            raise AudioError(error.strerror) from None
-        digest.update(f"{self.channel} {self.track}".encode())
-        return replace(self, hash=digest.digest())
+        return replace(self, hash=_hash_of(self))
 
     def place(self, start: float, end: float) -> tuple[str, str]:
         """The label and the place of a clip from it."""
         span = {"start": start, "end": end, "channel": self.channel, "track": self.track}
         label = replace(self.utterance, start=start, end=end).label
         return label, json.dumps({"recording": str(self.path)} | span)
+
+
+@lru_cache(64)
+def _hash_of(file: File) -> bytes:
+    """Kept for as long as its stamp is the same: a player asks for a file many times."""
+    try:
+        with file.path.open("rb") as opened:
+            digest = hashlib.file_digest(opened, "sha256")
+    except OSError as error:
+        raise AudioError(error.strerror) from None
+    digest.update(f"{file.channel} {file.track}".encode())
+    return digest.digest()
 
 
 def last_seen(store: Store, file: File) -> tuple[int, str] | None:

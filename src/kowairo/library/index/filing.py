@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from kowairo.diarization.sampling import Heard, Sampled
 from kowairo.library.blobs import to_blob
 from kowairo.library.identifier import Identifier
-from kowairo.library.index import assigning, files, prints, revisions, samples
+from kowairo.library.index import assigning, files, prints, samples
 from kowairo.library.index.catalogue import Voice, searchable, voice_named
 from kowairo.library.index.matching import Chooser, Verdict, verdict_on
+from kowairo.library.index.revisions import Revision
 from kowairo.library.index.samples import Index
 from kowairo.library.store import Store
 from kowairo.voices.linking import Linker
@@ -81,9 +82,9 @@ class Filer:
                 return number, files.note(store, file, number)
             if self._version != store.version():
                 self._linker, self._voices = prints.linker_of(self.index)
-            old = self._replaced(file)
+            old = self._revision(file, heard)
             owners = self._owners(heard, verdicts, old)
-            number = self._recording(file, heard.seconds, old)
+            number = self._recording(file, heard, old)
             ids = self._put_turns(number, heard, owners)
             for speaker in heard.speakers:
                 self._put_samples(file, speaker, owners, ids)
@@ -91,25 +92,30 @@ class Filer:
                 own = {ids[place]: words for place, words in wording.turns.items() if place in ids}
                 put_words(store, number, wording._replace(turns=own))
             if old:
+                samples.follow_turns(store, file, old)
                 assigning.tidy(store)
             self._version = None if old else store.version()
         return number, "changed" if old else "new"
 
-    def _replaced(self, file: files.File) -> int | None:
-        """The recording that was at its path, unless that is still at another."""
+    def _revision(self, file: files.File, heard: Heard) -> Revision | None:
+        """Of the recording that was at its path, unless that is still at another."""
         store = self.index.store
         if not (before := files.last_seen(store, file)):
             return None
         files.leave(store, file, before[0])
         if elsewhere := files.present(store, before[0]):
             files.move(store, elsewhere, before[0])
-        return None if elsewhere else before[0]
+        return None if elsewhere else Revision.of(store, before[0], heard)
 
     def _owners(
-        self, heard: Heard, verdicts: Sequence[Verdict | None], old: int | None
+        self, heard: Heard, verdicts: Sequence[Verdict | None], old: Revision | None
     ) -> dict[int, _Owner]:
         """Of each turn that is to be kept, by its place."""
-        carried, erased = self._carried(heard, old) if old else ({}, set())
+        kept = [n for n in range(len(heard.turns)) if not (old and n in old.dropped)]
+        carried = {
+            place: _Owner(self._voices[turn.voice], turn.confirmed, turn.score)
+            for place, turn in (old.carried.items() if old else ())
+        }
         votes = defaultdict[int, Counter[_Owner]](Counter)
         for place, owner in carried.items():  # a confirmed turn may be its cluster's odd one
             weight = 1 if owner.confirmed else len(carried)
@@ -117,37 +123,16 @@ class Filer:
 
         links = self._linker.link(printed := [speaker.voiceprint for speaker in heard.speakers])
         chooser, clusters = Chooser.of(self.index, self._voices, self.strangers), {}
-        for n, verdict in enumerate(verdicts):
+        for n in dict.fromkeys(heard.turns[place].speaker for place in kept):
             if n in votes:
                 clusters[n] = votes[n].most_common(1)[0][0]
-            elif n not in erased:
-                voice, score = chooser.choose(links[n], verdict)
+            else:
+                voice, score = chooser.choose(links[n], verdicts[n])
                 clusters[n] = _Owner(voice := voice or self._labelled(), False, score)
                 if (own := printed[n]) and not voice.named:
                     self._linker.add(voice.id, own)
                     prints.put(self.index.store, voice.id, self._linker[voice.id])
-        return {
-            place: carried.get(place, clusters[n])
-            for place, (_, _, n) in enumerate(heard.turns)
-            if n in clusters
-        }
-
-    def _carried(self, heard: Heard, old: int) -> tuple[dict[int, _Owner], set[int]]:
-        """The owners of the turns that it had before, and the clusters of erased people."""
-        store = self.index.store
-        query = """SELECT start, end, voice, confirmed, score
-            FROM turns WHERE recording = ? ORDER BY start"""
-        before = store.select(query, old)
-        carried = {
-            place: _Owner(self._voices[before[n][2]], bool(before[n][3]), before[n][4])
-            for place, n in enumerate(revisions.matched(before, heard.turns))
-            if n is not None
-        }
-        ((redacted,),) = store.select("SELECT redacted FROM recordings WHERE id = ?", old)
-        if not (redacted and carried):
-            return carried, set()
-        within = {turn.speaker for turn in heard.turns[: max(carried) + 2]}
-        return carried, within - {heard.turns[place].speaker for place in carried}
+        return {place: carried.get(place, clusters[heard.turns[place].speaker]) for place in kept}
 
     def _labelled(self) -> Voice:
         """A label is never used again, so one that was written down does not mislead."""
@@ -161,21 +146,24 @@ class Filer:
         assert key
         return self._voices.setdefault(key, Voice(key, label, False))
 
-    def _recording(self, file: files.File, seconds: float, old: int | None) -> int:
+    def _recording(self, file: files.File, heard: Heard, old: Revision | None) -> int:
         """A changed one keeps its number, and the samples that somebody is enrolled from."""
-        path = os.fsencode(file.path)
+        path, number = os.fsencode(file.path), old and old.number
         with self.index.store.writing() as sql:
-            sql.execute("DELETE FROM clips WHERE recording = ? AND speaker IS NULL", (old,))
-            for table in "turns", "clusters", "files":
-                sql.execute(f"DELETE FROM {table} WHERE recording = ?", (old,))
+            sql.execute("DELETE FROM clips WHERE recording = ? AND speaker IS NULL", (number,))
+            for table in "turns", "clusters", "files", "envelopes", "erased":
+                sql.execute(f"DELETE FROM {table} WHERE recording = ?", (number,))
             added = sql.execute(
                 """INSERT INTO recordings (id, hash, path, channel, track, seconds)
                 VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id)
                 DO UPDATE SET hash = ?2, path = ?3, seconds = ?6, transcribed = 0""",
-                (old, file.hash, path, file.channel, file.track, seconds),
+                (number, file.hash, path, file.channel, file.track, heard.seconds),
             )
-            number = old or added.lastrowid or 0
+            number = number or added.lastrowid or 0
             sql.execute("INSERT INTO files VALUES (?, ?, ?)", (path, number, file.stamp))
+            sql.execute("INSERT INTO envelopes VALUES (?, ?)", (number, to_blob(heard.envelope)))
+            gaps = [(number, *span) for span in old.erased] if old else []
+            sql.executemany("INSERT INTO erased VALUES (?, ?, ?)", gaps)
         return number
 
     def _put_turns(self, number: int, heard: Heard, owners: Mapping[int, _Owner]) -> dict[int, int]:
@@ -185,7 +173,8 @@ class Filer:
             seconds[cluster] += end - start
         with self.index.store.writing() as sql:
             for cluster, total in seconds.items():
-                own = heard.speakers[cluster].voiceprint
+                whole = sum(t.end - t.start for t in heard.turns if t.speaker == cluster)
+                own = heard.speakers[cluster].voiceprint if 2 * total > whole else None  # or erased
                 row = number, total, own and to_blob(own.packed.astype("f2"))
                 clusters[cluster] = sql.execute(
                     "INSERT INTO clusters VALUES (NULL, ?, ?, ?)", row
@@ -213,7 +202,7 @@ class Filer:
             if not voice.named and samples.held_seconds(store, voice.id) < samples.ENOUGH_SECONDS:
                 embedding = speaker.embedding if store.setting("encoder") else None
                 for sample in speaker.samples:
-                    if owners[sample.turn].voice == voice:
+                    if sample.turn in owners and owners[sample.turn].voice == voice:
                         samples.keep(store, file, ids[sample.turn], sample, embedding)
 
 

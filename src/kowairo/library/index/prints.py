@@ -82,6 +82,8 @@ def _worked_out(index: Index, voice: Voice) -> Voiceprint | None:
     clips = store.clips("speakers.name = ? AND (turn IS NULL OR ?)", voice.name, not prints)
     if clips := first_seconds(store, clips, ENOUGH_SECONDS):
         prints.append(print_of(index, store.enrolment_data(clips)))
+    if not prints:  # all of that has been forgotten, and its other turns must still find it
+        prints = [_unpacked(b) for _, b in store.select(OWN_CLUSTERS, voice.id, False) if b]
     return sum(prints[1:], prints[0]) if prints else None
 
 

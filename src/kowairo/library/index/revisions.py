@@ -1,47 +1,86 @@
-"""A recording whose file has changed: which of its new turns are the old ones.
+"""A recording whose file has changed: which of its new turns are the old ones, or were erased."""
 
-A new tag changes no turn, and trimming the start moves them all alike. Other audio matches none.
-"""
-
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from kowairo.runtime.arrays import Array
+from kowairo.diarization.sampling import Heard
+from kowairo.features.envelope import Stretch, common
+from kowairo.library.blobs import from_blob
+from kowairo.library.store import Store
 
-_SLACK = 0.4  # seconds, at either end of a turn
-_VOTERS, _LEAST_VOTES, _LEAST_SHARE = 300, 3, 0.25
-
-
-def matched(old: Sequence[Sequence[float]], new: Sequence[Sequence[float]]) -> list[int | None]:
-    """For each new span, the old one that it is. Both are by their starts."""
-    before, after = (np.array([span[:2] for span in spans]).reshape(-1, 2) for spans in (old, new))
-    if not (len(before) and len(after)):
-        return [None] * len(after)
-    found = max(
-        (_same(before + shift, after) for shift in (0, *_shifts(before, after))), key=_count
-    )
-    return found if _count(found) >= _LEAST_SHARE * min(len(old), len(new)) else [None] * len(new)
+_REACH = 1.0  # seconds: a stretch's border is only so exact
 
 
-def _shifts(before: Array, after: Array) -> list[float]:
-    """The one on which most turns of equal length agree, if more do than would by chance."""
-    moves = (after - before[:: 1 + len(before) // _VOTERS, None]).reshape(-1, 2)
-    moves = np.sort(moves[np.ptp(moves, axis=1) < _SLACK].mean(axis=1))
-    votes = moves.searchsorted(moves + _SLACK) - np.arange(len(moves))
-    if votes.max(initial=0) < _LEAST_VOTES:
-        return []
-    return [float(moves[votes.argmax() + votes.max() // 2])]
+class OldTurn(NamedTuple):
+    id: int
+    start: float
+    end: float
+    voice: int
+    confirmed: bool
+    score: float | None
 
 
-def _same(before: Array, after: Array) -> list[int | None]:
+class Revision(NamedTuple):
+    """New turns go by their places."""
+
+    number: int  # of the recording
+    carried: dict[int, OldTurn]
+    dropped: set[int]
+    erased: list[tuple[float, float]]  # on the new clock
+    stretches: list[Stretch]
+
+    @classmethod
+    def of(cls, store: Store, number: int, heard: Heard) -> "Revision":
+        ((blob,),) = store.select("SELECT envelope FROM envelopes WHERE recording = ?", number)
+        stretches = common(from_blob(blob), heard.envelope)
+        query = "SELECT id, start, end, voice, confirmed, score FROM turns WHERE recording = ?"
+        turns = [OldTurn(*row) for row in store.select(query, number)]
+        gaps = store.select("SELECT start, end FROM erased WHERE recording = ?", number)
+        erased = [span for gap in gaps for span in moved(*gap, stretches)]
+        parts = [(turn, span) for turn in turns for span in moved(turn.start, turn.end, stretches)]
+
+        carried, dropped, seconds = {}, set[int](), Counter[int]()
+        spans = [span for _, span in parts] + erased
+        for place, n in enumerate(_matched(spans, [turn[:2] for turn in heard.turns])):
+            start, end, cluster = heard.turns[place]
+            if n is not None and n < len(parts):
+                carried[place] = parts[n][0]
+            elif n is not None:
+                dropped.add(place)
+            if n is not None:
+                seconds[cluster] += round(1000 * (end - start)) * (1 if place in dropped else -1)
+        # Whoever is mostly an erased person is so in any new turns too.
+        dropped |= {n for n, t in enumerate(heard.turns) if seconds[t.speaker] > 0} - carried.keys()
+        erased = [heard.turns[place][:2] for place in sorted(dropped)]
+        return cls(number, carried, dropped, erased, stretches)
+
+
+def moved(start: float, end: float, stretches: Sequence[Stretch]) -> list[tuple[float, float]]:
+    """Where the parts of a span are now."""
+    return [
+        (max(start, a - _REACH) + shift, min(end, b + _REACH) + shift)
+        for a, b, shift in stretches
+        if a < end and start < b
+    ]
+
+
+def _matched(
+    old: Sequence[tuple[float, float]], new: Sequence[tuple[float, float]]
+) -> list[int | None]:
+    """For each new span, the old one that is much the same, or else that it alone lies in."""
+    before, after = (np.array(spans).reshape(-1, 2).T for spans in (old, new))
     found = list[int | None]()
-    for span in after:
-        first, end = before[:, 0].searchsorted([span[0] - _SLACK, span[0] + _SLACK])
-        errors = abs(before[first:end] - span).max(axis=1)
-        found.append(int(first + errors.argmin()) if errors.min(initial=np.inf) < _SLACK else None)
+    for start, end in new:
+        shared, beside = (np.minimum(end, b) - np.maximum(start, a) for a, b in (before, after))
+        likeness = shared / np.maximum(before[1] - before[0], end - start)
+        is_alone = np.sum(beside > (end - start) / 2) == 1
+        if likeness.max(initial=0) >= 0.5:
+            found.append(int(likeness.argmax()))
+        elif is_alone and shared.max(initial=0) > 0.7 * (end - start):
+            found.append(int(shared.argmax()))
+        else:
+            found.append(None)
     return found
-
-
-def _count(found: list[int | None]) -> int:
-    return len(found) - found.count(None)

@@ -1,6 +1,7 @@
 """The samples of speech that a voice keeps, and the speaker that they make once it is named."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from kowairo.library.advice import GOOD_SECONDS
 from kowairo.library.blobs import to_blob
 from kowairo.library.index import files
 from kowairo.library.index.catalogue import Voice
+from kowairo.library.index.revisions import Revision, moved
 from kowairo.library.store import Clip, Store
 from kowairo.pretrained.encoder import Encoder
 from kowairo.runtime.arrays import Array
@@ -84,6 +86,21 @@ def keep(
         )
         if embedding is not None and clip:
             store.put_embeddings(clip, 0, (piece.seconds * embedding[None]).astype("f4"))
+
+
+def follow_turns(store: Store, file: files.File, old: Revision) -> None:
+    """Enrolled samples of a changed recording belong to its new turns, if their sound is in it."""
+    query = """SELECT clips.id, place, voices.id FROM clips JOIN speakers ON speakers.id = speaker
+        JOIN voices ON voices.name = speakers.name WHERE recording = ?"""
+    turn_at = """SELECT id FROM turns WHERE recording = ? AND voice = ? AND confirmed
+        AND ? BETWEEN start AND end"""
+    with store.writing() as sql:
+        for clip, place, voice in store.select(query, old.number):
+            span = json.loads(place)
+            for start, end in moved(span["start"], span["end"], old.stretches)[:1]:
+                for (turn,) in store.select(turn_at, old.number, voice, (start + end) / 2)[:1]:
+                    row = *file.place(round(max(start, 0), 3), round(end, 3)), turn, clip
+                    sql.execute("UPDATE clips SET label = ?, place = ?, turn = ? WHERE id = ?", row)
 
 
 def teach(index: Index, voices: Iterable[Voice], *, listening: Voice | None = None) -> None:

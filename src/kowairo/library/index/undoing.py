@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kowairo.errors import LibraryError
 from kowairo.library.database import ConflictError
 from kowairo.library.store import Store
 
@@ -44,7 +43,7 @@ class Change:
                     if sql.execute(inverse[event], values).rowcount != 1:
                         raise ConflictError
         except ConflictError:
-            raise LibraryError(
+            raise ConflictError(
                 f"{self.store}: that cannot be undone, since its speakers have changed again"
             ) from None
 

@@ -25,6 +25,12 @@ export function ranked(speakers) {
   return sorted;
 }
 
+/** A name as it is known already, if it differs only in case from one that is not its `own`. */
+export function spelled(name, own) {
+  const same = (known) => known != own && known.toLowerCase() == name.trim().toLowerCase();
+  return ranks.has(name) ? name : ([...ranks.keys()].find(same) ?? name.trim());
+}
+
 export const hue = (name) => ({ "--hue": (250 + 137.508 * (ranks.get(name) ?? 0)) % 360 });
 
 export function clock(seconds) {

@@ -1,7 +1,7 @@
 // One recording: a timeline and a transcript that follow the player, and are corrected in place.
 
 import { change, get, send } from "./api.js";
-import { ask, clock, counted, fileName, h, hue, length, notify } from "./dom.js";
+import { ask, clock, counted, fileName, h, hue, length, notify, spelled } from "./dom.js";
 import { audio, play, playing, unload } from "./player.js";
 
 const FORMATS = { txt: "Text", srt: "SRT", vtt: "VTT", json: "JSON", html: "Page with sound" };
@@ -79,7 +79,7 @@ function edit(item, turn, own) {
   const onsubmit = (event) => {
     event.preventDefault();
     close();
-    change("give", { turns: (all.checked ? theirs : [turn]).map((each) => each.turn), name: box.value });
+    change("give", { turns: (all.checked ? theirs : [turn]).map((each) => each.turn), name: spelled(box.value) });
   };
   const form = h("form.row", { onsubmit, onkeydown: ({ key }) => key == "Escape" && close() },
     box,

@@ -1,7 +1,7 @@
 // The voices, the most talk first, and the pairs that may be one person.
 
 import { change, get } from "./api.js";
-import { ask, counted, h, hue, length, link, paged } from "./dom.js";
+import { ask, counted, h, hue, length, link, paged, spelled } from "./dom.js";
 import { sample } from "./player.js";
 
 const PAGE = 40, SAMPLE_SECONDS = 8, SUGGESTED = 3;
@@ -60,7 +60,7 @@ function voice({ speaker, named, recordings, talk }, samples) {
 }
 
 async function rename(speaker, box) {
-  const name = box.value.trim();
+  const name = spelled(box.value, speaker);
   if (!name || name == speaker) return (box.value = box.defaultValue);
   box.dataset.sent = true;
   try {
