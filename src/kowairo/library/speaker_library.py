@@ -1,16 +1,17 @@
 """A library of voices, as Python programs use it."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Self, TypeAlias, TypeVar
+from typing import Self
 
-from kowairo.corpus import Source, Utterance, read_source
+from kowairo.corpus import Source, read_source
 from kowairo.corpus.rttm import with_rttm
 from kowairo.errors import AudioError, LibraryError, ModelError, UsageError
 from kowairo.library import calibrating, corrections, reencoding, runs
+from kowairo.library.arguments import Clips, keys_of, one_clip, only_answer
 from kowairo.library.enrolment import Enroller, speaker_of
 from kowairo.library.identifier import Identifier
 from kowairo.library.index import assigning, catalogue, matching
@@ -29,9 +30,6 @@ from kowairo.voices.gmm.recipes import (
     same_recipe,
 )
 from kowairo.voices.scoring.decision import STRANGERS
-
-Clips: TypeAlias = str | PathLike[str] | EnrolledClip | Iterable[str | PathLike[str] | EnrolledClip]
-Answer = TypeVar("Answer", Identification, Verification)
 
 
 class SpeakerLibrary:
@@ -198,8 +196,10 @@ class SpeakerLibrary:
         top
             The number of candidates to list.
         """
-        source = _one(clip, sample_rate)
-        return _only(self.identify_all(source, closed_set=closed_set, strangers=strangers, top=top))
+        source = one_clip(clip, sample_rate)
+        return only_answer(
+            self.identify_all(source, closed_set=closed_set, strangers=strangers, top=top)
+        )
 
     def identify_all(
         self,
@@ -227,7 +227,7 @@ class SpeakerLibrary:
         strangers: float = STRANGERS,
     ) -> Verification:
         """Whether one clip is of this speaker. A recording or a cloned voice will pass."""
-        return _only(self.verify_all(name, _one(clip, sample_rate), strangers=strangers))
+        return only_answer(self.verify_all(name, one_clip(clip, sample_rate), strangers=strangers))
 
     def verify_all(
         self,
@@ -275,12 +275,12 @@ class SpeakerLibrary:
     def move(self, clips: Clips, name: str) -> None:
         """Give clips to another speaker, or to a new one. A clip is its id, or its file's path."""
         with self._existing().writing():
-            corrections.move(self._store, self.recipe, _keys(clips), clean_name(name))
+            corrections.move(self._store, self.recipe, keys_of(clips), clean_name(name))
             assigning.follow_clips(index_of(self))
 
     def drop(self, clips: Clips) -> None:
         """Erase clips, leaving no trace. A speaker who has no others goes with them."""
-        corrections.drop(self._existing(), self.recipe, _keys(clips))
+        corrections.drop(self._existing(), self.recipe, keys_of(clips))
 
     def merge(self, source: str, target: str) -> str:
         """Two are one person. Returns their name: `target`, unless only the `source` had one."""
@@ -392,25 +392,3 @@ def prepare(library: SpeakerLibrary) -> Encoder | None:
     if library._given or store.is_empty():
         store.put_encoder(encoder.settings if encoder else None)
     return encoder
-
-
-def _keys(clips: Clips) -> list[str]:
-    several = [clips] if isinstance(clips, str | PathLike | EnrolledClip) else clips
-    return [clip.id if isinstance(clip, EnrolledClip) else str(clip) for clip in several]
-
-
-def _one(clip: Source, sample_rate: int | None) -> list[Utterance]:
-    utterances = read_source(clip, sample_rate=sample_rate)
-    if len(utterances) != 1:
-        raise UsageError(
-            f"Expected one clip, and found {len(utterances)}. "
-            "The methods that end in _all take any number."
-        )
-    return utterances
-
-
-def _only(results: Iterator[Answer]) -> Answer:
-    (result,) = results
-    if result.error:
-        raise AudioError(f"{result.id}: {result.error}")
-    return result

@@ -39,7 +39,7 @@ class Revision(NamedTuple):
         query = "SELECT id, start, end, voice, confirmed, score FROM turns WHERE recording = ?"
         turns = [OldTurn(*row) for row in store.select(query, number)]
         gaps = store.select("SELECT start, end FROM erased WHERE recording = ?", number)
-        erased = [span for gap in gaps for span in moved(*gap, stretches)]
+        erased = [span for start, end in gaps for span in moved(start, end, stretches)]
         parts = [(turn, span) for turn in turns for span in moved(turn.start, turn.end, stretches)]
 
         carried, dropped, seconds = {}, set[int](), Counter[int]()
