@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import det_curve
 
-from kowairo.evaluation.metrics import Detection, Rate, sign_test
+from kowairo.evaluation.metrics import Detection, sign_test
+from kowairo.records.rates import Rate
 
 
 @pytest.mark.parametrize("errors", [0, 7, 40])

@@ -20,10 +20,10 @@ from kowairo.adaptation.training import train
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.errors import UsageError
 from kowairo.evaluation.classes_report import best_count, sections
-from kowairo.evaluation.metrics import Rate
 from kowairo.evaluation.study import Row, Study, StudyResult, select
 from kowairo.evaluation.word_error import word_errors, words_of
 from kowairo.recognisers.protocol import File
+from kowairo.records.rates import Rate
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.transcription import Sphinx, adapting

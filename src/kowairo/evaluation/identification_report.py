@@ -6,9 +6,10 @@ from statistics import NormalDist
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from kowairo.evaluation.metrics import TARGET_PRIOR, Detection, Rate
+from kowairo.evaluation.metrics import TARGET_PRIOR, Detection
 from kowairo.evaluation.page import COLOURS, Section, plots, write_page
 from kowairo.evaluation.trials import Trials
+from kowairo.records.rates import Rate
 from kowairo.runtime.arrays import Array
 
 _TICKS = np.array([0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4])

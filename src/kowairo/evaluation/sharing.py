@@ -11,12 +11,13 @@ import numpy as np
 
 from kowairo.corpus import Source, map_audio, read_source
 from kowairo.errors import UsageError
-from kowairo.evaluation.metrics import Rate, sign_test
+from kowairo.evaluation.metrics import sign_test
 from kowairo.evaluation.sharing_report import sections
 from kowairo.evaluation.study import Row, Study, StudyResult
 from kowairo.library.names import labelled
 from kowairo.mixture.mce import MCE
 from kowairo.mixture.sequences import Sequences
+from kowairo.records.rates import Rate
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.voices.gmm.paper_recipe import ORDER, PaperRecipe

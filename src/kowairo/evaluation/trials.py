@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kowairo.evaluation.metrics import Detection, Rate
+from kowairo.evaluation.metrics import Detection
+from kowairo.records.rates import Rate
 from kowairo.runtime.arrays import Array
 
 
