@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kowairo.adaptation.sphinx import SphinxModel, binary, default_folder
-from kowairo.adaptation.sphinx.folder import default_dictionary
+from kowairo.adaptation.sphinx.decoder import default_dictionary
 
 PROGRAMS = Path("/usr/lib/sphinxtrain")
 _FEATURES = "-ts2cbfn .ptm. -feat 1s_c_d_dd -svspec 0-12/13-25/26-38 -cmn current -agc none"

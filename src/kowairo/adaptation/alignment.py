@@ -44,7 +44,7 @@ class Accumulator:
 class Alignment:
     """The posteriors of a graph's nodes, as a list in the order of time."""
 
-    log_likelihood: float
+    log_likelihood: float  # of the whole utterance
     times: Array
     states: Array
     words: Array
@@ -57,10 +57,18 @@ class Alignment:
         order = np.lexsort((-self.posteriors, self.times))
         return self.words[order[np.unique(self.times[order], return_index=True)[1]]]
 
+    def cut(self, start: int, end: int, first: int, last: int) -> "Alignment":
+        """That of some frames alone, which hold the words from `first` to `last`."""
+        own = slice(*self.times.searchsorted([start, end]))
+        words = self.words[own]
+        words = np.where((first <= words) & (words < last), words - first, BETWEEN)
+        listed = self.states[own], words, self.posteriors[own], self.scores[own]
+        return Alignment(self.log_likelihood, self.times[own] - start, *listed)
+
 
 class ForcedAligner:
     def __init__(self, model: AcousticModel) -> None:
-        self._tables = trellis.Tables.of(model)
+        self.model, self._tables = model, trellis.Tables.of(model)
         # In log-likelihood. Small mixtures are cheap to score, and far less sure of themselves.
         self._beam = 150.0 if model.members.shape[1] > 16 else 1500.0
 
@@ -84,7 +92,7 @@ class ForcedAligner:
         kept = (alignment.states != ANY_SOUND) & (weights > 0)
         listed = alignment.times[kept], alignment.states[kept], weights[kept]
         trellis.add_statistics(
-            self._tables, _native(frames), *listed, total.counts, total.sums, total.choices
+            self._tables, _native(frames), listed, total.counts, total.sums, total.choices
         )
 
     def misfits(self, frames: Array, alignment: Alignment) -> Array:

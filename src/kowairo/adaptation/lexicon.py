@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
+from bisect import bisect
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 from kowairo.adaptation.dictionaries import Entry, entries
 from kowairo.adaptation.graph import Pronunciation, Word
 from kowairo.adaptation.model import Topology
+from kowairo.corpus.text import read_text
 
 _QUOTES = str.maketrans("‘’ʼ`´", "'" * 5)
 _MARKUP = re.compile(r"<[^<>\s]*>|\[[^\[\]]*\]|\+\+\w+\+\+")  # <s>, [noise], ++BREATH++
@@ -31,13 +32,18 @@ def _shape(token: str) -> str:
 
 
 class Lexicon:
-    """The words of some dictionaries in Sphinx's or HTK's form. Case does not matter."""
+    """The words of a dictionary in Sphinx's or HTK's form, and of the `english` one.
 
-    def __init__(self, topology: Topology, *dictionaries: Path) -> None:
-        self._topology, self._entries = topology, dict[str, list[Entry]]()
-        for entry in chain.from_iterable(map(entries, dictionaries)):
+    Case does not matter.
+    """
+
+    def __init__(self, topology: Topology, own: Path | None, english: Path | None = None) -> None:
+        self._topology, self._own = topology, dict[str, list[Entry]]()
+        for entry in entries(own) if own else ():
             key = entry.word.lower() if entry.word.isascii() else _key(entry.word)
-            self._entries.setdefault(key, []).append(entry)
+            self._own.setdefault(key, []).append(entry)
+        # It is plain and in lower case, and searching it is far quicker than parsing it all.
+        self._english = sorted(read_text(english).splitlines()) if english else []
 
     def spell(self, text: str) -> list[tuple[str, Word]]:
         """Each word with its pronunciations. One that the dictionaries lack has none."""
@@ -47,8 +53,15 @@ class Lexicon:
 
     def pronounce(self, word: str) -> list[Pronunciation]:
         """Without those that have a phone which the model lacks."""
-        found = map(self._parsed, self._entries.get(_key(word), ()))
+        found = map(self._parsed, self._entries(_key(word)))
         return list(dict.fromkeys(filter(None, found)))
+
+    def _entries(self, key: str) -> list[Entry]:
+        found = list(self._own.get(key, ()))
+        for start, end in (f"{key} ", f"{key}!"), (f"{key}(", f"{key})"):  # word, and word(2)
+            lines = self._english[bisect(self._english, start) : bisect(self._english, end)]
+            found += [Entry(key, "(" in start, line.partition(" ")[2]) for line in lines]
+        return found
 
     def _words(self, token: str) -> Iterator[tuple[str, Word]]:
         shape = _shape(token)
@@ -56,7 +69,7 @@ class Lexicon:
         bare = token[core.start() : core.end()] if core else ""
         for spelling in bare, bare.strip("'"), token:
             if (
-                spelling in self._entries
+                self._entries(spelling)
                 and re.search(r"\w", spelling)
                 and not set(token) & set(_SIGNS)
             ):
@@ -64,7 +77,7 @@ class Lexicon:
                 return
         for part in _PARTS.finditer(shape):
             word = _SIGNS.get(part[0], token[part.start() : part.end()])
-            if word[0].isdigit() and word not in self._entries:
+            if word[0].isdigit() and not self._entries(word):
                 yield word, self._number(word)
             else:
                 plain = "".join(

@@ -16,6 +16,7 @@ from kowairo.adaptation.tree import Tree
 from kowairo.runtime.arrays import Array
 
 SHAPES = ("full", "block", "diagonal")
+_RIDGE = 1e-6  # in frames. It keeps G invertible.
 
 Transforms: TypeAlias = list[Array]  # for each stream, (nodes, blocks, b, b + 1): V
 
@@ -108,7 +109,8 @@ class Regression:
     def solve(self, equations: Equations, prior: float) -> Transforms:
         """Every node's transform, drawn towards its parent's as if by `prior` frames of speech.
 
-        So a class with little data falls back on its parent, and the root on no change.
+        So a class with little data falls back on its parent, and the root on no change. A prior
+        of 0 is maximum likelihood: a class then stands still only where its speech says nothing.
         """
         transforms = [np.zeros_like(k) for k in equations.vectors]
         for nodes in self.tree.levels():
@@ -116,7 +118,7 @@ class Regression:
                 equations.matrices, equations.vectors, self._frame, transforms, strict=True
             ):
                 pulls = k[nodes, ..., None] + prior * frame @ v[self.tree.parents[nodes], ..., None]
-                v[nodes] = np.linalg.solve(g[nodes] + prior * frame, pulls)[..., 0]
+                v[nodes] = np.linalg.solve(g[nodes] + max(prior, _RIDGE) * frame, pulls)[..., 0]
         return transforms
 
     def means(self, transforms: Transforms, count: int) -> Array:

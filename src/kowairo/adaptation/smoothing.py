@@ -9,6 +9,7 @@ from kowairo.runtime.arrays import Array
 _NEIGHBOURS = 8
 _MOST_TRAINED = 1024
 _BLOCK = 4096
+_POOLED_PRIOR = 2.0  # frames of each Gaussian
 
 
 def residuals(model: AcousticModel, means: Array, statistics: Accumulator) -> tuple[Array, Array]:
@@ -29,6 +30,25 @@ def map_weights(weights: Array, choices: Array, prior: float) -> Array:
     frames = choices.sum(axis=-1, keepdims=True)
     shares = choices * weights.sum(axis=-1, keepdims=True)
     return weights + (shares - frames * weights) / (frames + prior)
+
+
+def pooled_weights(model: AcousticModel, choices: Array) -> Array:
+    """Each Gaussian's weight times one factor in all the states that share its codebook.
+
+    The factor is the ratio of the frames that it took to those that its weights predict. So states
+    that were never heard also learn which Gaussians this speaker uses.
+    """
+    weights = model.weights.copy()
+    if len(model.members) == len(weights):  # each state has a codebook of its own
+        return weights
+    for book in range(len(model.members)):
+        states = np.flatnonzero(model.codebooks == book)
+        old, taken = weights[states], choices[states]
+        sums, frames = old.sum(axis=2, keepdims=True), taken.sum(axis=2, keepdims=True)
+        predicted = (old * (frames / sums)).sum(axis=0)
+        new = old * ((taken.sum(axis=0) + _POOLED_PRIOR) / (predicted + _POOLED_PRIOR))
+        weights[states] = new * (sums / new.sum(axis=2, keepdims=True))
+    return weights
 
 
 class VectorField:

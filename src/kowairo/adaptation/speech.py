@@ -1,7 +1,7 @@
 """The speech to adapt on: utterances that fit their transcripts, in parts of a few seconds."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
@@ -27,7 +27,7 @@ class Script:
     """What an utterance says."""
 
     label: str
-    words: Sequence[Word]
+    words: Sequence[tuple[str, Word]]  # as `Lexicon.spell` gives them
     trust: Array | None = None  # as `ForcedAligner.accumulate` takes it
 
 
@@ -35,13 +35,15 @@ class Sample(NamedTuple):
     frames: Array
     graph: Graph
     trust: Array | None
+    alignment: Alignment  # by the model that the speech was collected for
 
 
 class Part(NamedTuple):
     utterance: int
     label: str
-    length: int  # in frames
-    words: list[Hashable]
+    start: int  # in frames
+    length: int
+    words: list[str]
     misfit: float
     place: int = 0  # of its `Sample` in the spool
 
@@ -74,7 +76,9 @@ class Speech:
         """Take numbered utterances with their frames. Returns what is left out, and the causes."""
         left_out, parts = [], []
         jobs = batched(heard, lambda item: len(item[2]))
-        for label, found in chain.from_iterable(alongside(partial(_checked, self.model), jobs)):
+        for label, found in chain.from_iterable(
+            alongside(partial(_checked, ForcedAligner(self.model)), jobs)
+        ):
             if isinstance(found, str):
                 left_out.append((label, found))
             else:
@@ -99,34 +103,34 @@ def batched(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[li
 
 
 def _checked(
-    model: AcousticModel, batch: list[tuple[int, Script, Array | str]]
+    aligner: ForcedAligner, batch: list[tuple[int, Script, Array | str]]
 ) -> list[tuple[str, list[tuple[Part, Sample]] | str]]:
-    aligner = ForcedAligner(model)
-    return [
-        (script.label, _parts(model, aligner, n, script, frames)) for n, script, frames in batch
-    ]
+    return [(script.label, _parts(aligner, n, script, frames)) for n, script, frames in batch]
 
 
 def _parts(
-    model: AcousticModel, aligner: ForcedAligner, number: int, script: Script, frames: Array | str
+    aligner: ForcedAligner, number: int, script: Script, frames: Array | str
 ) -> list[tuple[Part, Sample]] | str:
     """Or the cause of there being none."""
     if isinstance(frames, str):
         return frames
-    graph = graph_of(script.words, model.topology)
+    spelled, words = [text for text, _ in script.words], [word for _, word in script.words]
+    graph = graph_of(words, aligner.model.topology)
     if (alignment := aligner.align(graph, frames)) is None:
         return "the transcript is too long for the recording"
-    cuts, label, trust = _cuts(alignment, len(script.words)), script.label, script.trust
+    cuts, label, trust = _cuts(alignment, len(words)), script.label, script.trust
     misfits, parts = aligner.misfits(frames, alignment), []
     for (start, first), (end, last) in pairwise(cuts):
         if len(cuts) > 2:
-            graph = graph_of(script.words[first:last], model.topology)
+            graph = graph_of(words[first:last], aligner.model.topology)
             label = f"{script.label} (words {first + 1} to {last})"
         own = None if trust is None else np.append(trust[first:last], trust[-1])
         checked = misfits[start:end][~np.isnan(misfits[start:end])]
-        words: list[Hashable] = [tuple(word) for word in script.words[first:last]]
-        part = Part(number, label, end - start, words, checked.sum() / max(len(checked), 1))
-        parts.append((part, Sample(frames[start:end], graph, own)))
+        misfit = checked.sum() / max(len(checked), 1)
+        part = Part(number, label, start, end - start, spelled[first:last], misfit)
+        parts.append(
+            (part, Sample(frames[start:end], graph, own, alignment.cut(start, end, first, last)))
+        )
     return parts
 
 

@@ -1,11 +1,11 @@
-"""From transcribed speech to an adapted model: align, choose, and align again."""
+"""From transcribed speech to an adapted model: a first transform, a new alignment, the rest."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from kowairo.adaptation.alignment import Accumulator, ForcedAligner
-from kowairo.adaptation.choice import CRITERIA, STAGES, Estimator, Method, Settings
+from kowairo.adaptation.choice import COMMANDS, CRITERIA, FREE_TEXT, Estimator, Method, Settings
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.speech import BATCH_FRAMES, Sample, Speech
@@ -14,13 +14,12 @@ from kowairo.runtime.threads import serial_blas
 from kowairo.runtime.workers import alongside
 
 FOLDS = 5
-PASSES = 3
-_AMPLE_FRAMES = 12_000
+_FIRST_PRIORS = (300.0, 3000.0)  # of the transforms to align by; the second is for little speech
 
 
 @dataclass(frozen=True)
 class Training:
-    estimator: Estimator  # of the last pass
+    estimator: Estimator  # of the last pass. Part i is in its fold i % FOLDS.
     settings: Settings
     gain: float | None  # log-likelihood a held-out frame; None where nothing could be held out
 
@@ -32,74 +31,52 @@ class Training:
 def train(
     speech: Speech, method: Method, progress: Progress = silent, count: int | None = None
 ) -> Training:
-    """Adapt on the first `count` utterances, or on all.
+    """Adapt on the first `count` parts, or on all.
 
-    After the first pass, each fold is aligned by a model adapted on the others. So the gain is
-    measured on speech that the model has not heard, and no pass leans on its own mistakes.
-    With nothing to hold out, the default method changes nothing.
+    The first pass takes the alignments that checked the transcripts. Its gain is that of MLLR on
+    each fold when fitted to the others. With no such gain, the default method changes nothing.
     """
-    model, lengths = speech.model, [part.length for part in speech.parts[:count]]
-    cautious = method.stages is None and method.classes in CRITERIA
-    small = speech.has_small_vocabulary(count)
-    # Word error is lowest with lighter priors than likelihood chooses, but for a little free text.
-    boldness = 4 if small else 2 if sum(lengths) > _AMPLE_FRAMES else 1
-    if method.stages is None and not small:
-        # New weights favour the words that were heard. Likelihood cannot see the cost to others.
-        method = replace(method, stages=[stage for stage in STAGES if stage != "weights"])
-    folds = [range(f, len(lengths), FOLDS) for f in range(min(FOLDS, len(lengths)))]
-    models, likelihoods, regression = [model] * len(folds), [], Regression(model, method.transform)
+    n = len(speech.parts[:count])
+    folds = [range(f, n, FOLDS) for f in range(min(FOLDS, n))]
+    defaults = COMMANDS if speech.has_small_vocabulary(count) else FREE_TEXT
     with serial_blas():
-        for done in range(PASSES):
-            statistics, total = [], 0.0
-            for own, likelihood in _pass(speech, models, folds):
-                statistics.append(own)
-                total += likelihood
-                progress("Adapting", done + len(statistics) / len(folds), PASSES)
-            likelihoods.append(total)
+        regression = Regression(speech.model, method.transform)
+        told = partial(progress, "Adapting")
+        estimator = Estimator(regression, _pass(speech, None, folds, lambda x: told(x / 3, 1)))
+        for prior in _FIRST_PRIORS:
+            if (gains := estimator.held_out_gains(prior)).max() > 0:
+                break
+        gain = float(max(gains.max(), 0) / max(estimator.total.frames, 1))
+        if gain:
+            better = estimator.adapted(Settings(int(gains.argmax()) + 1, {"mllr": prior}))
+            statistics = _pass(speech, better, folds, lambda x: told((1 + 2 * x) / 3, 1))
             estimator = Estimator(regression, statistics)
-            if len(folds) == 1:
-                return Training(
-                    estimator, Settings(0, {}) if cautious else estimator.choose(method), None
-                )
-            if done + 1 < PASSES:
-                settings = (
-                    estimator.bolder(estimator.choose(method), boldness)
-                    if done
-                    else estimator.guess(method)
-                )
-                models = [estimator.adapted(settings, without=f) for f in range(len(folds))]
-    gain = (likelihoods[-1] - likelihoods[0]) / sum(lengths)
-    return (
-        Training(estimator, settings, gain)
-        if gain > 0
-        else Training(estimator, Settings(0, {}), 0.0)
-    )
+        is_default = method == Method(method.classes, method.alpha, method.transform)
+        cautious = is_default and method.classes in CRITERIA and not gain
+        settings = Settings(0, {}) if cautious else estimator.choose(method, defaults)
+    return Training(estimator, settings, gain if len(folds) > 1 else None)
 
 
 def _pass(
-    speech: Speech, models: Sequence[AcousticModel], folds: Sequence[range]
-) -> Iterator[tuple[Accumulator, float]]:
-    """Each fold's statistics and log-likelihood."""
+    speech: Speech,
+    anew: AcousticModel | None,
+    folds: Sequence[range],
+    told: Callable[[float], None],
+) -> list[Accumulator]:
+    """Each fold's statistics, from the alignments that it has, or aligned `anew` by a model."""
     count = -(-sum(speech.parts[i].length for i in folds[0]) // BATCH_FRAMES)
-    jobs = (
-        (model, [speech[index] for index in fold[first::count]])
-        for model, fold in zip(models, folds, strict=True)
-        for first in range(count)
-    )
-    results = alongside(_aligned, jobs)
-    for _ in folds:
-        statistics, total = next(results)
-        for more, likelihood in islice(results, count - 1):
-            statistics, total = statistics + more, total + likelihood
-        yield statistics, total
-    next(results, None)
+    jobs = ([speech[i] for i in fold[first::count]] for fold in folds for first in range(count))
+    work = partial(_counted, ForcedAligner(anew or speech.model), anew is not None)
+    statistics: list[Accumulator] = []
+    for done, own in enumerate(alongside(work, jobs)):
+        statistics.append(statistics.pop() + own if done % count else own)
+        told((done + 1) / (count * len(folds)))
+    return statistics
 
 
-def _aligned(job: tuple[AcousticModel, list[Sample]]) -> tuple[Accumulator, float]:
-    model, samples = job
-    aligner, statistics, total = ForcedAligner(model), Accumulator.zeros(model), 0.0
-    for frames, graph, trust in samples:
-        if alignment := aligner.align(graph, frames):
+def _counted(aligner: ForcedAligner, anew: bool, samples: list[Sample]) -> Accumulator:
+    statistics = Accumulator.zeros(aligner.model)
+    for frames, graph, trust, old in samples:
+        if alignment := aligner.align(graph, frames) if anew else old:
             aligner.accumulate(frames, alignment, statistics, trust)
-            total += alignment.log_likelihood
-    return statistics, total
+    return statistics

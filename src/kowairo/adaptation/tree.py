@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import ward
 
 from kowairo.adaptation.model import AcousticModel
 from kowairo.runtime.arrays import Array
@@ -59,10 +58,15 @@ class Tree:
 
 
 def _ward(points: Array) -> list[list[tuple[int, ...]]]:
-    """The pairs of groups that are joined, in order."""
+    """The pairs of groups that are joined, in order. SciPy takes longer to import than this."""
     groups: list[tuple[int, ...]] = [(i,) for i in range(len(points))]
     merges = []
-    for first, second, *_ in ward(points).astype(int) if len(points) > 1 else ():
-        merges.append([groups[first], groups[second]])
-        groups.append(tuple(sorted(groups[first] + groups[second])))
+    while len(groups) > 1:
+        centres = np.array([points[list(group)].mean(axis=0) for group in groups])
+        shares = np.array([1 / len(group) for group in groups])
+        costs = ((centres[:, None] - centres) ** 2).sum(axis=2) / (shares[:, None] + shares)
+        np.fill_diagonal(costs, np.inf)
+        first, second = sorted(divmod(int(costs.argmin()), len(groups)))
+        merges.append([groups.pop(second), groups.pop(first)][::-1])
+        groups.append(tuple(sorted(merges[-1][0] + merges[-1][1])))
     return merges

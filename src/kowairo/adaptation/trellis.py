@@ -2,13 +2,15 @@
 
 A codebook is only evaluated in the frames where a state of it is within the beam, and only its
 best few Gaussians count, as in the recogniser.
+
+The compiled loops allocate nothing, so Numba need not count references. That, and giving the inner
+ones no wrapper for Python, is most of what keeps the first run's compiling short.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from kowairo.adaptation.graph import ANY_SOUND, Graph
 from kowairo.adaptation.model import AcousticModel
@@ -17,7 +19,14 @@ from kowairo.runtime.compiling import compiled
 
 _ANY_SOUND_PENALTY = 3.0  # a frame, below the best anchor: about what a right transcript costs
 _LEAST_LOG_POSTERIOR = math.log(1e-4)
-_compiled = compiled(nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+_outer = compiled(nogil=True, **_OPTIONS)
+_inner = compiled(no_cpython_wrapper=True, **_OPTIONS)
 
 
 class Tables(NamedTuple):
@@ -43,8 +52,8 @@ class Tables(NamedTuple):
         )
         indices = (model.codebooks, model.members, model.bounds, model.anchors)
         codebooks, members, bounds, anchors = (np.array(part, np.int64) for part in indices)
-        weights, top = np.require(model.weights, "f4", ("C", "W")), min(model.top, means.shape[2])
-        return cls(means, halves, peaks, weights, codebooks, members, bounds, anchors, top)
+        weights = np.require(model.weights, "f4", ("C", "W"))
+        return cls(means, halves, peaks, weights, codebooks, members, bounds, anchors, model.top)
 
 
 class _Cache(NamedTuple):
@@ -55,151 +64,23 @@ class _Cache(NamedTuple):
     shares: Array  # (B, streams, top): densities, relative to the best
     levels: Array  # (B,): the log-density of the best, summed over the streams
     scores: Array  # (K,)
+    mixed: Array  # (streams,): the last state's densities, relative to its best Gaussians
+
+    @classmethod
+    def of(cls, model: Tables) -> "_Cache":
+        books, streams, k = model.peaks.shape
+        slots = np.zeros((books, streams, min(model.top, k)), np.int64)
+        room = np.empty(slots.shape), np.empty(books), np.empty(k, np.float32), np.empty(streams)
+        return cls(np.full(books, -1), slots, *room)
 
 
-@_compiled
-def _cache(model: Tables) -> _Cache:
-    books, streams, k = model.peaks.shape
-    shape = books, streams, model.top
-    return _Cache(
-        np.full(books, -1),
-        np.zeros(shape, np.int64),
-        np.empty(shape),
-        np.empty(books),
-        np.empty(k, np.float32),
-    )
-
-
-@_compiled
-def _evaluate(model: Tables, frames: Array, t: int, book: int, cache: _Cache) -> None:
-    scores, slots, shares, last = cache.scores, cache.slots, cache.shares, model.top - 1
-    means, halves, peaks, level = model.means, model.halves, model.peaks, 0.0
-    for s in range(peaks.shape[1]):
-        for k in range(len(scores)):
-            scores[k] = peaks[book, s, k]
-        for j in range(model.bounds[s], model.bounds[s + 1]):
-            x, column = frames[t, j], np.uintp(j)
-            for k in range(len(scores)):
-                scores[k] -= (x - means[book, column, k]) ** 2 * halves[book, column, k]
-
-        least = np.inf if cache.frames[book] >= 0 else -np.inf  # the last winners set the bar
-        for i in range(model.top):
-            least, shares[book, s, i] = min(least, scores[slots[book, s, i]]), -np.inf
-        for k in range(len(scores)):
-            if scores[k] >= least and scores[k] > shares[book, s, last]:
-                i = last
-                while i and shares[book, s, i - 1] < scores[k]:
-                    shares[book, s, i], slots[book, s, i] = (
-                        shares[book, s, i - 1],
-                        slots[book, s, i - 1],
-                    )
-                    i -= 1
-                shares[book, s, i], slots[book, s, i] = scores[k], k
-        level += shares[book, s, 0]
-        for i in range(last, -1, -1):
-            shares[book, s, i] = math.exp(shares[book, s, i] - shares[book, s, 0])
-    cache.frames[book], cache.levels[book] = t, level
-
-
-@njit(inline="always")
-def _mixed(model: Tables, state: int, stream: int, cache: _Cache) -> float:
-    """A state's density in one stream, relative to its codebook's best Gaussian."""
-    book, total = model.codebooks[state], 1e-30
-    for i in range(model.top):
-        weight = model.weights[state, stream, cache.slots[book, stream, i]]
-        total += cache.shares[book, stream, i] * weight
-    return total
-
-
-@njit(inline="always")
-def _emission(model: Tables, frames: Array, t: int, state: int, cache: _Cache) -> float:
-    book, product = model.codebooks[state], 1.0
-    if cache.frames[book] != t:
-        _evaluate(model, frames, t, book, cache)
-    for s in range(model.peaks.shape[1]):
-        product *= _mixed(model, state, s, cache)
-    return cache.levels[book] + math.log(product)
-
-
-@_compiled
-def _ceiling(model: Tables, frames: Array, t: int, cache: _Cache) -> float:
-    best = -np.inf
-    for state in model.anchors:
-        best = max(best, _emission(model, frames, t, state, cache))
-    return best
-
-
-@_compiled
 def ceilings(model: Tables, frames: Array) -> Array:
     """(T,): the log-likelihood of each frame under the anchor that fits it best."""
-    cache, best = _cache(model), np.empty(len(frames))
-    for t in range(len(frames)):
-        best[t] = _ceiling(model, frames, t, cache)
+    best = np.empty(len(frames))
+    _ceilings(model, _Cache.of(model), frames, best)
     return best
 
 
-@_compiled
-def _frames_to_end(graph: Graph) -> Array:
-    """The fewest more frames that a path needs from each node. Only loops lead backwards."""
-    needs = np.full(len(graph.states), 1 << 30)
-    for node in range(len(needs) - 1, -1, -1):
-        for arc in range(graph.firsts[node], graph.firsts[node + 1]):
-            needs[node] = min(needs[node], needs[graph.targets[arc]] + 1)
-        if graph.exits[node] > -np.inf:
-            needs[node] = 0
-    return needs
-
-
-@_compiled
-def _log_add(a: float, b: float) -> float:
-    high, low = max(a, b), min(a, b)
-    return high + math.log1p(math.exp(low - high)) if low > high - 30 else high
-
-
-@_compiled
-def _forward(model: Tables, graph: Graph, frames: Array, beam: float) -> tuple[Array, Array]:
-    """Where each frame's tokens start, and the tokens: a node, its log α and its log-likelihood."""
-    cache, needs, n = _cache(model), _frames_to_end(graph), len(graph.states)
-    starts, tokens = np.zeros(len(frames) + 1, np.int64), np.empty((32 * len(frames) + n, 3))
-    inflow, active, emissions = graph.entries.copy(), np.empty(n, np.int64), np.empty(n)
-    count = 0
-    for entry in np.flatnonzero(inflow > -np.inf):
-        active[count], count = entry, count + 1
-    for t in range(len(frames)):
-        top, ceiling = -np.inf, np.nan
-        for node in active[:count]:
-            if needs[node] >= len(frames) - t:
-                emissions[node] = -np.inf
-            elif graph.states[node] != ANY_SOUND:
-                emissions[node] = _emission(model, frames, t, graph.states[node], cache)
-            else:
-                ceiling = _ceiling(model, frames, t, cache) if np.isnan(ceiling) else ceiling
-                emissions[node] = ceiling - _ANY_SOUND_PENALTY
-            top = max(top, inflow[node] + emissions[node])
-        if starts[t] + count > len(tokens):
-            tokens = np.concatenate((tokens, tokens))
-
-        end = starts[t]
-        for node in active[:count]:
-            alpha = inflow[node] + emissions[node]
-            if alpha > top - beam:
-                tokens[end, 0], tokens[end, 1], tokens[end, 2] = node, alpha, emissions[node]
-                end += 1
-            inflow[node] = -np.inf
-        starts[t + 1], count = end, 0
-        for i in range(starts[t], end):
-            source = int(tokens[i, 0])
-            for arc in range(graph.firsts[source], graph.firsts[source + 1]):
-                target = graph.targets[arc]
-                if inflow[target] == -np.inf:
-                    active[count], count = target, count + 1
-                inflow[target] = _log_add(
-                    inflow[target], tokens[i, 1] + graph.log_probabilities[arc]
-                )
-    return starts, tokens[: starts[-1]]
-
-
-@_compiled
 def forward_backward(
     model: Tables, graph: Graph, frames: Array, beam: float
 ) -> tuple[float, Array]:
@@ -207,35 +88,177 @@ def forward_backward(
 
     There are no rows if the graph needs more frames than there are.
     """
-    starts, tokens = _forward(model, graph, frames, beam)
-    total, last = -np.inf, len(frames) - 1
-    for i in range(starts[last], len(tokens)):
-        total = _log_add(total, tokens[i, 1] + graph.exits[int(tokens[i, 0])])
-    ahead = np.full((2, len(graph.states)), -np.inf)  # log β with the emission, of two frames
-    found, count = np.empty((4 * len(frames) + len(graph.states), 4)), 0
-    for t in range(last if total > -np.inf else -1, -1, -1):
-        if count + starts[t + 1] - starts[t] > len(found):
-            found = np.concatenate((found, found))
+    n, starts = len(graph.states), np.zeros(len(frames) + 1, np.int64)
+    nodes, room = np.empty((2, n), np.int64), 256 * len(frames) + n
+    while True:  # memory that is never touched costs nothing, so the first try nearly always fits
+        tokens, flows = np.empty((room, 3)), graph.entries.copy()
+        if _forward(model, _Cache.of(model), graph, frames, beam, nodes, flows, starts, tokens):
+            break
+        room *= 4
+    tokens = tokens[: starts[-1]]
+    _backward(graph, starts, tokens, np.full((2, n), -np.inf))
+    total = float(np.logaddexp.reduce(tokens[starts[-2] :, 1], initial=-np.inf))
+    kept = np.flatnonzero(tokens[:, 1] > total + _LEAST_LOG_POSTERIOR)
+    times, (places, joints, scores) = starts.searchsorted(kept, "right") - 1, tokens[kept].T
+    return total, np.column_stack([times, places, np.exp(joints - total), scores])
+
+
+def add_statistics(
+    model: Tables, frames: Array, listed: tuple[Array, Array, Array], *statistics: Array
+) -> None:
+    """Share out the posteriors that are `listed` with their times and states, among Gaussians.
+
+    The `statistics` are the arrays of an `Accumulator`.
+    """
+    _accumulate(model, _Cache.of(model), frames, *listed, *statistics)
+
+
+@_inner
+def _evaluate(model: Tables, cache: _Cache, frames: Array, t: int, book: int) -> None:
+    scores, slots, shares, top = cache.scores, cache.slots, cache.shares, cache.slots.shape[2]
+    means, halves, peaks, level = model.means, model.halves, model.peaks, 0.0
+    for s in range(peaks.shape[1]):
+        for k in range(len(scores)):
+            scores[k] = peaks[book, s, k]
+        for j in range(model.bounds[s], model.bounds[s + 1]):
+            x, column = frames[t, j], np.uintp(j)
+            for k in range(len(scores)):
+                gap = x - means[book, column, k]
+                scores[k] -= gap * gap * halves[book, column, k]
+
+        least = np.inf if cache.frames[book] >= 0 else -np.inf  # the last winners set the bar
+        for i in range(top):
+            score, shares[book, s, i] = scores[slots[book, s, i]], -np.inf
+            least = score if score < least else least
+        for k in range(len(scores)):
+            if scores[k] >= least and scores[k] > shares[book, s, top - 1]:
+                i = top - 1
+                while i and shares[book, s, i - 1] < scores[k]:
+                    shares[book, s, i] = shares[book, s, i - 1]
+                    slots[book, s, i] = slots[book, s, i - 1]
+                    i -= 1
+                shares[book, s, i], slots[book, s, i] = scores[k], k
+        best = shares[book, s, 0]
+        level += best
+        for i in range(top):
+            shares[book, s, i] = math.exp(shares[book, s, i] - best)
+    cache.frames[book], cache.levels[book] = t, level
+
+
+@_inner
+def _emission(model: Tables, cache: _Cache, frames: Array, t: int, state: int) -> float:
+    """The log-likelihood of a frame. Each stream's part of it is left in `cache.mixed`."""
+    book, product = model.codebooks[state], 1.0
+    if cache.frames[book] != t:
+        _evaluate(model, cache, frames, t, book)
+    for s in range(len(cache.mixed)):
+        total = 1e-30
+        for i in range(cache.slots.shape[2]):
+            total += cache.shares[book, s, i] * model.weights[state, s, cache.slots[book, s, i]]
+        cache.mixed[s] = total
+        product *= total
+    return cache.levels[book] + math.log(product)
+
+
+@_inner
+def _log_add(a: float, b: float) -> float:
+    high, low = (a, b) if a > b else (b, a)
+    return high + math.log1p(math.exp(low - high)) if low > high - 30 else high
+
+
+@_inner
+def _ceiling(model: Tables, cache: _Cache, frames: Array, t: int) -> float:
+    best = -np.inf
+    for i in range(len(model.anchors)):
+        score = _emission(model, cache, frames, t, model.anchors[i])
+        best = score if score > best else best
+    return best
+
+
+@_outer
+def _ceilings(model: Tables, cache: _Cache, frames: Array, best: Array) -> None:
+    for t in range(len(frames)):
+        best[t] = _ceiling(model, cache, frames, t)
+
+
+@_outer
+def _forward(
+    model: Tables,
+    cache: _Cache,
+    graph: Graph,
+    frames: Array,
+    beam: float,
+    nodes: Array,
+    inflow: Array,
+    starts: Array,
+    tokens: Array,
+) -> bool:
+    """Fill in where each frame's tokens start, and the tokens: a node, log α and the emission.
+
+    `inflow` comes as the graph's entries, and `nodes` is room to work in. False if tokens overflow.
+    """
+    active, needs, count = nodes[0], nodes[1], 0
+    for node in range(len(inflow) - 1, -1, -1):  # only loops lead backwards
+        needs[node] = 0 if graph.exits[node] > -np.inf else 1 << 30  # the fewest frames to the end
+        for arc in range(graph.firsts[node], graph.firsts[node + 1]):
+            if graph.targets[arc] > node and needs[graph.targets[arc]] < needs[node]:
+                needs[node] = needs[graph.targets[arc]] + 1
+        if inflow[node] > -np.inf:
+            active[count], count = node, count + 1
+    for t in range(len(frames)):
+        first, top, ceiling = starts[t], -np.inf, np.inf
+        if first + count > len(tokens):
+            return False
+        for i in range(count):
+            node, emission = active[i], -np.inf
+            if needs[node] < len(frames) - t and graph.states[node] != ANY_SOUND:
+                emission = _emission(model, cache, frames, t, graph.states[node])
+            elif needs[node] < len(frames) - t:
+                ceiling = _ceiling(model, cache, frames, t) if ceiling == np.inf else ceiling
+                emission = ceiling - _ANY_SOUND_PENALTY
+            alpha, inflow[node] = inflow[node] + emission, -np.inf
+            tokens[first + i, 1], tokens[first + i, 2] = alpha, emission
+            top = alpha if alpha > top else top
+
+        end = first
+        for i in range(count):
+            if tokens[first + i, 1] > top - beam:
+                tokens[end, 0] = active[i]
+                tokens[end, 1], tokens[end, 2] = tokens[first + i, 1], tokens[first + i, 2]
+                end += 1
+        starts[t + 1], count = end, 0
+        for i in range(first, end):
+            source = np.int64(tokens[i, 0])
+            for arc in range(graph.firsts[source], graph.firsts[source + 1]):
+                target, flow = graph.targets[arc], tokens[i, 1] + graph.log_probabilities[arc]
+                if inflow[target] == -np.inf:
+                    active[count], count = target, count + 1
+                inflow[target] = _log_add(inflow[target], flow)
+    return True
+
+
+@_outer
+def _backward(graph: Graph, starts: Array, tokens: Array, ahead: Array) -> None:
+    """Add log β to each token's log α. `ahead` holds log β with the emission, of two frames."""
+    last = len(starts) - 2
+    for t in range(last, -1, -1):
+        now, later = t & 1, 1 - (t & 1)
         for i in range(starts[t], starts[t + 1]):
-            node = int(tokens[i, 0])
+            node = np.int64(tokens[i, 0])
             beta = graph.exits[node] if t == last else -np.inf
             for arc in range(graph.firsts[node], graph.firsts[node + 1]):
-                beta = _log_add(
-                    beta, graph.log_probabilities[arc] + ahead[1 - t % 2, graph.targets[arc]]
-                )
-            ahead[t % 2, node] = beta + tokens[i, 2]
-            share = tokens[i, 1] + beta - total
-            if share > _LEAST_LOG_POSTERIOR:
-                found[count, 0], found[count, 1], found[count, 2] = t, node, math.exp(share)
-                found[count, 3], count = tokens[i, 2], count + 1
-        for i in range(starts[t + 1], starts[min(t + 2, last + 1)]):
-            ahead[1 - t % 2, int(tokens[i, 0])] = -np.inf
-    return total, found[:count][::-1]
+                flow = graph.log_probabilities[arc] + ahead[later, graph.targets[arc]]
+                beta = _log_add(beta, flow)
+            ahead[now, node] = beta + tokens[i, 2]
+            tokens[i, 1] += beta
+        for i in range(starts[t + 1], starts[t + 2] if t < last else 0):
+            ahead[later, np.int64(tokens[i, 0])] = -np.inf
 
 
-@_compiled
-def add_statistics(
+@_outer
+def _accumulate(
     model: Tables,
+    cache: _Cache,
     frames: Array,
     times: Array,
     states: Array,
@@ -244,18 +267,14 @@ def add_statistics(
     sums: Array,
     choices: Array,
 ) -> None:
-    """Share each state's posterior among its Gaussians, into the arrays of a `Accumulator`."""
-    cache = _cache(model)
     for n in range(len(times)):
         t, state = times[n], states[n]
         book = model.codebooks[state]
-        if cache.frames[book] != t:
-            _evaluate(model, frames, t, book, cache)
-        for s in range(model.peaks.shape[1]):
-            total = _mixed(model, state, s, cache)
-            for i in range(model.top):
-                k = cache.slots[book, s, i]
-                mass = posteriors[n] * cache.shares[book, s, i] * model.weights[state, s, k] / total
+        _emission(model, cache, frames, t, state)
+        for s in range(len(cache.mixed)):
+            for i in range(cache.slots.shape[2]):
+                k, share = cache.slots[book, s, i], cache.shares[book, s, i] / cache.mixed[s]
+                mass = posteriors[n] * share * model.weights[state, s, k]
                 gaussian = model.members[book, k]
                 counts[s, gaussian] += mass
                 choices[state, s, k] += mass

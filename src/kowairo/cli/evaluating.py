@@ -56,6 +56,10 @@ def evaluate(
     ] = None,
     model: o.Recogniser = None,
     language: o.Language = None,
+    grammar: o.Grammar = None,
+    lm: o.Lm = None,
+    dictionary: o.Dictionary = None,
+    speaker: o.Speaker = None,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page with plots.")
     ] = None,
@@ -79,11 +83,12 @@ def evaluate(
 
     With one source or with --rttm, measure the diarization error of track.
 
-    With --words or an STM file, measure the word error and cpWER of transcribe.
+    With --words or an STM file, measure the word error and cpWER of transcribe, with any
+    --model, such as one that adapt wrote.
     """
     if test and test.suffix.lower() == ".stm" and not transcripts:
         test, transcripts = None, test
-    if words or transcripts or model or language:
+    if words or transcripts or any((model, language, grammar, lm, dictionary, speaker)):
         from kowairo.evaluation.transcripts import evaluate_transcription
 
         if collar is not None or any(
@@ -100,6 +105,10 @@ def evaluate(
                 transcripts,
                 model=model,
                 language=language,
+                grammar=grammar,
+                lm=lm,
+                dictionary=dictionary,
+                speaker=speaker,
                 library=names,
                 segmenter=segmenter,
                 encoder=network,
@@ -177,6 +186,8 @@ def _print_words(result: "TranscriptionEvaluation", form: Format) -> None:
         rates = COLUMNS[1:3]
         records = [{**r} | {k: f"{r[k]:.1%}" for k in rates if r[k] is not None} for r in records]
     write(records, form, COLUMNS)
+    if form == Format.table and len(result.recordings) > 1:
+        say(f"Word error, with its 95% interval: {result.word_error}")
 
 
 def _print_tracking(result: "TrackingEvaluation", form: Format) -> None:

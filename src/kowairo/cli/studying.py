@@ -55,7 +55,14 @@ def adaptation(
     model: o.Model = None,
     dictionary: o.Dictionary = None,
     speaker: o.Speaker = None,
-    alpha: Annotated[float | None, Option(min=0, help="α of the paper's criterion.")] = None,
+    alpha: Annotated[
+        float | None,
+        Option(
+            min=0,
+            help="α of the paper's criterion.",
+            show_default="the best at about 100 utterances",
+        ),
+    ] = None,
     grammar: o.Grammar = None,
     lm: o.Lm = None,
     form: o.FormatOption = Format.table,
@@ -68,7 +75,6 @@ def adaptation(
 
     After an interruption, the same command carries on.
     """
-    from kowairo.adaptation.choice import ALPHA
     from kowairo.evaluation.classes import COLUMNS, study_adaptation
 
     training, testing = (
@@ -84,7 +90,7 @@ def adaptation(
             grammar=grammar,
             lm=lm,
             dictionary=dictionary,
-            alpha=ALPHA if alpha is None else alpha,
+            alpha=alpha,
             quick=quick,
             progress=progress,
         )

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,12 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kowairo.adaptation.choice import ALPHA, CRITERIA, Method, Settings, mdl_count
+from kowairo.adaptation.choice import (
+    CRITERIA,
+    ESTIMATORS,
+    FREE_TEXT,
+    Method,
+    Settings,
+    description_lengths,
+)
 from kowairo.adaptation.model import AcousticModel
 from kowairo.adaptation.speech import Speech
 from kowairo.adaptation.sphinx import SphinxModel
 from kowairo.adaptation.training import train
 from kowairo.corpus import Source, Utterance, read_source
+from kowairo.corpus.selection import of_speaker
 from kowairo.errors import UsageError
 from kowairo.evaluation.classes_report import best_count, sections
 from kowairo.evaluation.study import Row, Study, StudyResult, select
@@ -28,15 +37,35 @@ from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.transcription import Sphinx, adapting
 
-COLUMNS = ("utterances", "system", "classes", "errors", "words", "error", "low", "high", "alpha")
-_ALPHAS = np.geomspace(0.1, 1e5, 61)
+COLUMNS = (
+    *("utterances", "system", "classes", "errors", "words", "error", "low", "high", "alpha"),
+    "estimator",
+)
+_AMOUNTS, _COUNTS = (1, 3, 10, 30, 100, 300), (1, 2, 4, 7, 12, 24)  # and all that there are
+_QUICK_AMOUNTS, _QUICK_COUNTS = (10, 100), (1, 7)
+_CALIBRATION_AMOUNT = 100  # α is fixed at the amount that is nearest to this
+_ALPHAS = np.geomspace(0.1, 1e6, 71)
 _DEPENDENT = {"map": 1.0, "weights": 1.0}  # priors so light that the speaker's data decides
 
 
 class _System(NamedTuple):
     utterances: int
     name: str
+    estimator: str = ""
     classes: int = 0  # where their number is fixed
+
+
+class _Evidence(NamedTuple):
+    """What the criteria choose from, for one speaker, amount and estimator."""
+
+    counts: Array  # of classes, in the grid
+    gains: Array  # for every count
+    frames: float
+    costs: dict[str, Array]  # of the criteria that have no α
+
+    def choice(self, criterion: str, alpha: float) -> int:
+        lengths = description_lengths(self.gains, self.frames, alpha)
+        return int(self.counts[self.costs.get(criterion, lengths)[self.counts - 1].argmin()])
 
 
 @dataclass(frozen=True)
@@ -58,13 +87,15 @@ def study_adaptation(
     grammar: File = None,
     lm: File = None,
     dictionary: File = None,
-    alpha: float = ALPHA,
+    alpha: float | None = None,
     quick: bool = False,
     progress: Progress = silent,
 ) -> StudyResult:
     """Write the adaptation paper's figures 1 and 2 as a page, and their numbers as CSV beside it.
 
-    With several speakers, each is adapted to alone, and their errors are summed.
+    With several speakers, each is adapted to alone, and their errors are summed. The whole grid
+    is run with the paper's estimator and with ours. Without an `alpha`, each gets its own, by the
+    paper's procedure: the one that does best at one amount of speech.
     """
     study, used = Study(Path(report), COLUMNS), adapting.Adaptation()
     recogniser = Sphinx.of(model, grammar, lm, dictionary)
@@ -79,21 +110,19 @@ def study_adaptation(
     if not (speakers := [name for name in training if tests.get(name)]):
         raise UsageError("The study needs transcribed test clips of a speaker who is adapted to.")
     most = min(len(training[name]) for name in speakers)
-    amounts = [n for n in ((10, 100) if quick else (1, 3, 10, 30, 100, 300)) if 1.5 * n < most] + [
-        most
-    ]
+    amounts = [*(n for n in (_QUICK_AMOUNTS if quick else _AMOUNTS) if 1.5 * n < most), most]
+    counts = _QUICK_COUNTS if quick else _COUNTS
 
-    plan, curves = defaultdict(list), defaultdict[int, list[tuple[Array, float]]](list)
+    plan, evidence = defaultdict(list), defaultdict[tuple[int, str], list[_Evidence]](list)
     # Beside the report, where a cluster's workers can see it
     with TemporaryDirectory(prefix=".kowairo-", dir=Path(report).absolute().parent) as folder:
         for done, name in enumerate(speakers):
             progress("Adapting", done, len(speakers))
-            with Speech(stored.model) as speech:
-                scripts = adapting.spelled(training[name], lexicon, used)
-                adapting.collect(speech, stored, scripts, used, silent)
+            scripts = adapting.spelled(training[name], lexicon, used)
+            with adapting.collected(stored, scripts, used, silent) as speech:
                 if not speech.parts:
                     raise adapting.nothing_usable(used)
-                for system, count, adapted in _systems(speech, amounts, alpha, quick, curves):
+                for system, count, adapted in _systems(speech, amounts, counts, evidence):
                     plan[system].append((count, _saved(adapted, tests[name], Path(folder))))
         cells = list(dict.fromkeys(cell for own in plan.values() for _, cell in own))
         files = filter(None, (recogniser.grammar, recogniser.lm, recogniser.dictionary))
@@ -103,17 +132,30 @@ def study_adaptation(
 
     errors = {cell: row["errors"] for cell, row in zip(cells, found, strict=True)}
     rows = [_row(system, own, errors) for system, own in plan.items()]
-    for row in select(rows, system="mdl"):
-        best = best_count(select(rows, system="fixed", utterances=row["utterances"]))
-        row["alpha"] = _calibrated(curves[row["utterances"]], best)
-    study.finish("The number of MLLR classes", sections(rows, len(speakers), alpha), rows)
+    fixed_at = min(amounts, key=lambda amount: abs(np.log(amount / _CALIBRATION_AMOUNT)))
+    alphas = {
+        key: _calibrated(own, best_count(select(rows, utterances=key[0], estimator=key[1])))
+        for key, own in evidence.items()
+    }
+    in_use = {name: alphas[fixed_at, name] if alpha is None else alpha for name in ESTIMATORS}
+    for ((amount, name), own), criterion in product(evidence.items(), CRITERIA):
+        chosen = [
+            plan[_System(amount, "fixed", name, each.choice(criterion, in_use[name]))][n]
+            for n, each in enumerate(own)
+        ]
+        rows.append(_row(_System(amount, criterion, name), chosen, errors))
+        if criterion == "mdl":
+            rows[-1]["alpha"] = alphas[amount, name]
+    rows.sort(key=lambda row: (row["utterances"], not row["estimator"], row["estimator"]))
+    page = sections(rows, len(speakers), in_use, None if alpha is not None else fixed_at)
+    study.finish("The number of MLLR classes", page, rows)
     return StudyResult(rows, used.left_out)
 
 
 def _by_speaker(source: Source, speaker: str | None) -> dict[str | None, list[Utterance]]:
     utterances, groups = read_source(source), defaultdict(list)
     for utterance in adapting.transcribed(
-        adapting.of_speaker(utterances, speaker) if speaker else utterances, None
+        of_speaker(utterances, speaker) if speaker else utterances, None
     ):
         groups[speaker or utterance.speaker].append(utterance)
     return groups
@@ -122,26 +164,25 @@ def _by_speaker(source: Source, speaker: str | None) -> dict[str | None, list[Ut
 def _systems(
     speech: Speech,
     amounts: Sequence[int],
-    alpha: float,
-    quick: bool,
-    curves: dict[int, list[tuple[Array, float]]],
+    counts: Sequence[int],
+    evidence: dict[tuple[int, str], list[_Evidence]],
 ) -> Iterator[tuple[_System, int, AcousticModel]]:
-    """Each system with its class count and model. `curves` gets what MDL chooses from."""
+    """Each system with its class count and model. Those of one amount share their statistics."""
     yield _System(0, "unadapted"), 0, speech.model
     for amount in amounts:
         parts = max(sum(part.utterance < amount for part in speech.parts), 1)
-        alone = train(speech, Method("heldout", stages=["mllr"]), count=parts)
-        estimator, prior = alone.estimator, alone.settings.priors.get("mllr", 300.0)
-        gains = estimator.gains(prior)
-        curves[amount].append((gains, estimator.total.frames))
-        fixed = [
-            count for count in ((1, 7) if quick else (1, 2, 4, 7, 12, 24)) if count < len(gains)
-        ]
-        counts = {_System(amount, "fixed", count): count for count in [*fixed, len(gains)]}
-        counts |= {_System(amount, c): estimator.count(Method(c, alpha), prior) for c in CRITERIA}
-        for system, count in counts.items():
-            yield system, count, estimator.adapted(Settings(count, {"mllr": prior}))
         whole = train(speech, Method(), count=parts)
+        estimator = whole.estimator
+        for name in ESTIMATORS:
+            prior = Method(estimator=name).priors(FREE_TEXT.priors)["mllr"]
+            gains = estimator.gains(prior)
+            grid = [*(count for count in counts if count < len(gains)), len(gains)]
+            costs = {c: estimator.costs(c, prior, 0) for c in CRITERIA if c != "mdl"}
+            own = _Evidence(np.array(grid), gains, estimator.total.frames, costs)
+            evidence[amount, name].append(own)
+            for count in grid:
+                model = estimator.adapted(Settings(count, {"mllr": prior}))
+                yield _System(amount, "fixed", name, count), count, model
         yield _System(amount, "default"), whole.settings.classes, whole.model
     dependent = replace(whole.settings, priors=whole.settings.priors | _DEPENDENT)
     yield _System(amounts[-1], "dependent"), dependent.classes, whole.estimator.adapted(dependent)
@@ -172,13 +213,14 @@ def _row(system: _System, own: Sequence[tuple[int, _Cell]], errors: dict[_Cell, 
     return {
         "utterances": system.utterances,
         "system": system.name,
+        "estimator": system.estimator,
         "classes": round(float(np.mean([count for count, _ in own])), 1),
         **Rate.of(wrong, np.arange(len(wrong)), words).record("words"),
     }
 
 
-def _calibrated(curves: Sequence[tuple[Array, float]], best: float) -> float:
+def _calibrated(evidence: Sequence[_Evidence], best: float) -> float:
     """The middle of the values of α with which MDL comes nearest to the best count."""
-    chosen = [[mdl_count(gains, frames, alpha) for gains, frames in curves] for alpha in _ALPHAS]
+    chosen = [[each.choice("mdl", alpha) for each in evidence] for alpha in _ALPHAS]
     gaps = np.abs(np.log(chosen).mean(axis=1) - np.log(best))
     return float(f"{np.exp(np.log(_ALPHAS[gaps == gaps.min()]).mean()):.2g}")

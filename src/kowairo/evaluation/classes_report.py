@@ -14,6 +14,11 @@ _CRITERIA = {
     "textbook": ("MDL, textbook", "s"),
     "heldout": ("Held-out", "D"),
 }
+_ESTIMATORS = {"ml": "the paper's estimator", "map": "our estimator"}
+_HOW = {
+    "ml": "MLLR alone, by maximum likelihood with no prior.",
+    "map": "MLLR alone, with each class drawn towards its parent.",
+}
 
 
 def parabola(rows: Sequence[Row]) -> tuple[Array, Array]:
@@ -26,18 +31,22 @@ def parabola(rows: Sequence[Row]) -> tuple[Array, Array]:
 
 
 def best_count(rows: Sequence[Row]) -> float:
-    counts, errors = parabola(rows)
-    return float(counts[errors.argmin()])
+    """The fewest classes with the fewest errors."""
+    return float(min(rows, key=lambda row: (row["errors"], row["classes"]))["classes"])
 
 
-def sections(rows: Sequence[Row], n_speakers: int, alpha: float) -> list[Section]:
+def sections(
+    rows: Sequence[Row], n_speakers: int, alphas: dict[str, float], fixed_at: int | None
+) -> list[Section]:
+    """`alphas` has each estimator's α, which was `fixed_at` that amount, or else was given."""
     who = "One speaker" if n_speakers == 1 else f"{n_speakers} speakers, each adapted to alone,"
     text = f"{who} and {rows[0]['words']:,} test words. Bars are 95% intervals."
-    header = "Utterances", "System", "Classes", "Word error", "95% interval"
+    header = "Utterances", "System", "Estimator", "Classes", "Word error", "95% interval"
     table = [
         (
             r["utterances"],
             r["system"],
+            r["estimator"],
             f"{r['classes']:g}",
             f"{r['error']:.1%}",
             f"{r['low']:.1%} to {r['high']:.1%}",
@@ -47,8 +56,8 @@ def sections(rows: Sequence[Row], n_speakers: int, alpha: float) -> list[Section
     return [
         Section("Data", text),
         _by_amount(rows),
-        _by_count(rows, alpha),
-        _calibration(rows),
+        *(_by_count(select(rows, estimator=name), name, alphas[name]) for name in _ESTIMATORS),
+        _calibration(rows, fixed_at),
         Section(
             "All the numbers",
             "They are also in the CSV file beside this page.",
@@ -61,11 +70,13 @@ def sections(rows: Sequence[Row], n_speakers: int, alpha: float) -> list[Section
 
 def _by_amount(rows: Sequence[Row]) -> Section:
     figure, (axes,) = plots()
-    draw(
-        axes, one := select(rows, system="fixed", classes=1), "utterances", label="MLLR, one class"
-    )
-    draw(axes, select(rows, system="mdl"), "utterances", label="MLLR, classes by MDL")
-    draw(axes, select(rows, system="default"), "utterances", label="With MAP and VFS, the default")
+    for colour, (name, whose) in zip(COLOURS, _ESTIMATORS.items(), strict=False):
+        one = select(rows, system="fixed", classes=1, estimator=name)
+        draw(axes, one, "utterances", color=colour, linestyle="--", label=f"One class, {whose}")
+        chosen = select(rows, system="mdl", estimator=name)
+        draw(axes, chosen, "utterances", color=colour, label=f"Classes by MDL, {whose}")
+    default = select(rows, system="default")
+    draw(axes, default, "utterances", color=COLOURS[2], label="With MAP, the default")
     for system, label, line in (
         ("unadapted", "Unadapted", "--"),
         ("dependent", "Speaker-dependent", ":"),
@@ -75,7 +86,7 @@ def _by_amount(rows: Sequence[Row]) -> Section:
         )
     log_axis(axes, values(one, "utterances"), "Utterances adapted on")
     axes.set(ylabel="Word error")
-    figure.legend(frameon=False, loc="outside lower center", ncols=3, fontsize="small")
+    figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize="small")
     text = (
         "The speaker-dependent reference re-estimates the means and mixture weights on all the "
         "speech, with priors of one frame. It keeps the model's structure and variances."
@@ -83,7 +94,7 @@ def _by_amount(rows: Sequence[Row]) -> Section:
     return Section("Word error against the amount of speech (figure 1)", text, figure)
 
 
-def _by_count(rows: Sequence[Row], alpha: float) -> Section:
+def _by_count(rows: Sequence[Row], estimator: str, alpha: float) -> Section:
     amounts = values(select(rows, system="fixed"), "utterances")
     figure, panels = plots(len(amounts))
     for axes, amount in zip(panels, amounts, strict=True):
@@ -100,20 +111,23 @@ def _by_count(rows: Sequence[Row], alpha: float) -> Section:
     figure.legend(
         *panels[0].get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=5
     )
-    text = f"MLLR alone, with each class drawn towards its parent. MDL has α = {alpha:g}."
-    return Section("Word error against the number of classes (figure 2)", text, figure)
+    text = f"{_HOW[estimator]} The criteria choose among these counts. MDL has α = {alpha:g}."
+    title = f"Word error against the number of classes, with {_ESTIMATORS[estimator]} (figure 2)"
+    return Section(title, text, figure)
 
 
-def _calibration(rows: Sequence[Row]) -> Section:
-    table = [
-        (n, f"{best_count(select(rows, system='fixed', utterances=n)):.0f}", f"{row['alpha']:g}")
-        for row in select(rows, system="mdl")
-        for n in [row["utterances"]]
-    ]
+def _calibration(rows: Sequence[Row], fixed_at: int | None) -> Section:
+    table = []
+    for name, whose in _ESTIMATORS.items():
+        for chosen in select(rows, system="mdl", estimator=name):
+            fixed = select(rows, system="fixed", estimator=name, utterances=chosen["utterances"])
+            (best,) = select(fixed, classes=best_count(fixed))
+            found = (f"{row['classes']:g} ({row['error']:.1%})" for row in (best, chosen))
+            table.append((whose.capitalize(), chosen["utterances"], *found, f"{chosen['alpha']:g}"))
+    how = "as it was given" if fixed_at is None else f"fixed at {fixed_at} utterances"
     text = (
-        "The paper fixes α by experiment at one amount of speech. Take the row nearest to your own "
-        "amount, and adapt with --classes mdl --alpha α. A flat parabola says little."
+        f"MDL chooses with one α at every amount, {how}. The last column is the α that would have "
+        "come nearest to the best count. To use one, adapt with --estimator ml or map and --alpha."
     )
-    return Section(
-        "Calibrating α", text, None, ("Utterances", "Best count, by the parabola", "α"), table
-    )
+    header = "Estimator", "Utterances", "Best count", "MDL's count", "α for the best"
+    return Section("Does MDL find the best count?", text, None, header, table)

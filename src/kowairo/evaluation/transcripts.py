@@ -11,12 +11,14 @@ import numpy as np
 
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.corpus.rttm import matched_ids
+from kowairo.corpus.selection import of_speaker
 from kowairo.corpus.stm import Stretch, read_stm
 from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
 from kowairo.evaluation.transcript_error import WordErrors, transcript_errors
 from kowairo.recognisers.protocol import text_of
 from kowairo.records.formats import Record
+from kowairo.records.rates import Rate
 from kowairo.transcription import Segment, transcribe
 
 COLUMNS = ["id", "wer", "cpwer", "words", "substituted", "deleted", "inserted"]
@@ -32,6 +34,13 @@ class TranscriptionEvaluation:
     def total(self) -> WordErrors:
         return sum(self.recordings.values(), WordErrors())
 
+    @property
+    def word_error(self) -> Rate:
+        """With a 95% interval, which takes the recordings for independent."""
+        own = self.recordings.values()
+        errors = [each.substituted + each.deleted + each.inserted for each in own]
+        return Rate.of(errors, np.arange(len(own)), np.array([each.words for each in own]))
+
     def records(self) -> list[Record]:
         """One for each recording, and the total."""
         return [
@@ -41,14 +50,21 @@ class TranscriptionEvaluation:
 
 
 def evaluate_transcription(
-    source: Source, transcripts: str | PathLike[str] | None = None, **options: Any
+    source: Source,
+    transcripts: str | PathLike[str] | None = None,
+    *,
+    speaker: str | None = None,
+    **options: Any,
 ) -> TranscriptionEvaluation:
     """Transcribe each recording, with the `options` of `transcribe`, and score its words.
 
     `transcripts` is an STM file, a file of ids and texts as for `adapt`, or a folder with an STM
     or text file named for each recording. By default they are the source's, or lie beside it.
+    With a `speaker`, only those utterances of the source are scored.
     """
     utterances = read_source(source)
+    if speaker is not None:
+        utterances = of_speaker(utterances, speaker)
     if any(utterance.is_live for utterance in utterances):
         raise UsageError("Words are scored on recordings in files, not on a stream.")
     cases = _cases(utterances, None if transcripts is None else Path(transcripts))

@@ -3,15 +3,18 @@
 import re
 import tempfile
 import threading
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kowairo.adaptation.dictionaries import entries
-from kowairo.adaptation.sphinx import SphinxModel, default_folder
-from kowairo.adaptation.sphinx.decoder import open_decoder, readable
+from kowairo.adaptation.sphinx import SphinxModel, binary, default_folder, telephone
+from kowairo.adaptation.sphinx.decoder import default_dictionary, open_decoder, readable
 from kowairo.adaptation.sphinx.features import pcm
-from kowairo.adaptation.sphinx.folder import default_dictionary
 from kowairo.corpus.text import read_text
 from kowairo.errors import ModelError, UsageError
 from kowairo.recognisers.protocol import File, Word
@@ -33,6 +36,7 @@ class Sphinx:
     dictionary: Path | None = None
     stamp: tuple[int, ...] = ()  # of the files, so that a decoder is not reused once they change
     phones: frozenset[str] = frozenset()
+    narrowed: bool = False  # whether its means are moved to suit telephone speech
 
     language = None  # its model does not say
     knows_speech = False
@@ -52,7 +56,7 @@ class Sphinx:
         if not model.is_dir() or (model / "hmmdefs").exists():
             raise ModelError(f"{model}: this is not the folder of a Sphinx model")
         stored = SphinxModel(model)
-        stored.dictionaries(Path(dictionary) if dictionary else None)
+        stored.check_dictionary(Path(dictionary) if dictionary else None)
         given = [Path(path).absolute() if path else None for path in (grammar, lm, dictionary)]
         for path in filter(None, given):
             if not path.is_file():
@@ -70,11 +74,17 @@ class Sphinx:
         return loaded[self]
 
     def unload(self) -> None:
-        _loaded.decoders.pop(self, None)
+        for each in self, replace(self, narrowed=True):
+            _loaded.decoders.pop(each, None)
+
+    def suited(self, samples: Array) -> "Sphinx":
+        """Itself, or for telephone speech its `narrowed` form if it needs one."""
+        narrows = telephone.is_narrowband(samples, self.rate) and _narrows(self.model, self.stamp)
+        return replace(self, narrowed=narrows)
 
     def recognise(self, samples: Array, start: float = 0.0) -> list[Word]:
         """One utterance, which begins at `start` seconds. The result owes nothing to the last."""
-        decoder = self.load()
+        decoder = self.suited(samples).load()
         decoder.reinit_feat()
         decoder.start_utt()
         decoder.process_raw(pcm(samples), full_utt=True)
@@ -100,6 +110,18 @@ class _Loaded(threading.local):
 _loaded = _Loaded()
 
 
+@lru_cache(256)
+def _narrows(model: Path, stamp: tuple[int, ...]) -> bool:
+    if (means := telephone.narrowed(model)) is None:
+        warnings.warn(
+            f"This sounds like telephone speech, and {model} takes a wider band. Unless it was "
+            "made for such speech, adapt it on some.",
+            stacklevel=1,
+        )
+        return False
+    return not np.array_equal(means, binary.read_gaussians(model / "means")[0])
+
+
 def _decoder(recogniser: Sphinx) -> Any:
     # A file that is mapped could not be replaced or removed on every system.
     options: dict[str, Any] = {"mmap": False}
@@ -118,6 +140,10 @@ def _decoder(recogniser: Sphinx) -> Any:
                 "".join(f"{w} {p}\n" for w, p in lines), "utf-8"
             )
             options["dict"] = readable(file)
+        if recogniser.narrowed and (means := telephone.narrowed(recogniser.model)) is not None:
+            bounds = binary.read_gaussians(recogniser.model / "means")[1]
+            binary.write_gaussians(file := Path(folder, "means"), means, bounds)
+            options["mean"] = readable(file)
         try:
             decoder = open_decoder(recogniser.model, **options)
         except RuntimeError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kowairo.adaptation.dictionaries import FEW_WORDS, entries, is_english
-from kowairo.adaptation.sphinx.folder import default_dictionary
+from kowairo.adaptation.sphinx.decoder import default_dictionary
 
 _RESERVED = ("<s>", "</s>", "<sil>")  # the decoder refuses a dictionary that has them
 

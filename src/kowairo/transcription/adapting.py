@@ -1,30 +1,37 @@
 """From recordings to a model that the recogniser loads, in one call."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 
 from kowairo.adaptation.choice import Method
+from kowairo.adaptation.dictionaries import is_english
 from kowairo.adaptation.formats import open_model
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.speech import Script, Speech
+from kowairo.adaptation.sphinx.folder import SphinxModel, is_features
 from kowairo.adaptation.stored import StoredModel
 from kowairo.adaptation.target import Target
 from kowairo.adaptation.training import train
 from kowairo.corpus import Source, Utterance, read_source
+from kowairo.corpus.selection import of_speaker
 from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
 from kowairo.recognisers.protocol import File
 from kowairo.recognisers.sphinx import Sphinx
 from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
+from kowairo.transcription.checking import Comparison, checked
 from kowairo.transcription.recognition import segments
+from kowairo.transcription.transcribing import is_heard_once
 
+_FIRST_HEARD = 5  # utterances, which tell whether this is telephone speech
 _TRUSTED = 0.6  # the confidence from which a recognised word is learned from
 _LEAST_TRUSTED_SHARE = 0.55  # less its standard error. Where most words are wrong, it is under 0.5
 
@@ -39,8 +46,11 @@ class Adaptation:
     unknown_words: Counter[str] = field(default_factory=Counter)
     classes: int = 0
     priors: dict[str, float] = field(default_factory=dict)  # of the stages used, in frames
-    gain: float | None = None  # log-likelihood a held-out frame
+    gain: float | None = None  # of MLLR, in log-likelihood a held-out frame
     trusted: float | None = None  # without transcripts, the share of words that passed the gate
+    telephone: bool = False  # whether it started from the model's form for such speech
+    word_error: Comparison | None = None  # before and after, on held-out speech
+    unchecked: str | None = None  # why there is no `word_error`, if one was asked for
 
 
 def adapt(
@@ -57,6 +67,7 @@ def adapt(
     unsupervised: bool = False,
     grammar: File = None,
     lm: File = None,
+    check: bool = True,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Adaptation:
@@ -75,7 +86,11 @@ def adapt(
     speaker, limit
         Use only this speaker's utterances, and only the first so many.
     unsupervised
-        Learn from what the recogniser hears with confidence, under `grammar` or `lm` if given.
+        Learn from what the recogniser hears with confidence.
+    grammar, lm
+        What the recogniser decodes with, for `unsupervised` and `check`.
+    check
+        Measure word error before and after, on up to 90 s of speech that is held out in turn.
     overwrite
         Whether `out` may be an older model, whose files are then replaced. Other files stay.
     """
@@ -83,46 +98,33 @@ def adapt(
     target = Target(Path(out), stored, [dictionary, transcripts, hmm_list, grammar, lm])
     target.check(overwrite)
     lexicon, method, report = stored.lexicon(as_path(dictionary)), method or Method(), Adaptation()
-    utterances = of_speaker(read_source(source, features=True), speaker)[: _checked(limit)]
+    utterances = of_speaker(read_source(source, features=True), speaker)[: _valid(limit)]
     if unsupervised:
         recogniser = Sphinx.of(model, grammar, lm, dictionary)
         scripts = _recognised(utterances, recogniser, lexicon, report, progress)
         method = replace(method, stages=method.stages or ["mllr"])
-    elif grammar or lm:
-        raise UsageError("A grammar or a language model is only for unsupervised adaptation.")
     else:
         scripts = spelled(transcribed(utterances, as_path(transcripts)), lexicon, report)
+    judge = None
+    if check and not unsupervised:
+        judge = _judge(stored, utterances, (grammar, lm, dictionary), report)
 
-    adapted = stored.model
-    with Speech(stored.model) as speech:
-        collect(speech, stored, scripts, report, progress)
-        if speech.parts:
-            training = train(speech, method, progress)
-            adapted, report.gain = training.model, training.gain
-            report.classes, report.priors = training.settings.classes, training.settings.priors
-        elif report.trusted is None:
+    with collected(stored, scripts, report, progress) as speech:
+        if not speech.parts and report.trusted is None:
             raise nothing_usable(report)
-    target.write(adapted)
+        training = train(speech, method, progress) if speech.parts else None
+    target.write(training.model if training else speech.model)
+    if training:
+        report.gain, report.classes = training.gain, training.settings.classes
+        report.priors = training.settings.priors
+        if judge and report.priors and len(speech.parts) > 1:
+            spoken = [utterance for utterance, _ in scripts]
+            report.word_error = checked(training, speech.parts, spoken, judge, progress)
     return report
 
 
 def as_path(file: File) -> Path | None:
     return None if file is None else Path(file)
-
-
-def of_speaker(utterances: list[Utterance], speaker: str | None) -> list[Utterance]:
-    names = list(dict.fromkeys(u.speaker for u in utterances if u.speaker is not None))
-    listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-    if speaker is None and len(names) > 1:
-        raise UsageError(f"The source has {len(names)} speakers: {listed}. Choose one (--speaker).")
-    if speaker is None or not names:
-        return utterances
-    chosen = [
-        u for u in utterances if normalize("NFC", u.speaker or "") == normalize("NFC", speaker)
-    ]
-    if not chosen:
-        raise UsageError(f"The source has no speaker {speaker}. It has {listed}.")
-    return chosen
 
 
 def transcribed(utterances: list[Utterance], transcripts: Path | None) -> list[Utterance]:
@@ -140,31 +142,59 @@ def spelled(
         words = lexicon.spell(utterance.text or "")
         report.unknown_words.update(text for text, word in words if not word)
         if any(word for _, word in words):
-            scripts.append((utterance, Script(utterance.label, [word for _, word in words])))
+            scripts.append((utterance, Script(utterance.label, words)))
         else:
             cause = "none of its words is in the dictionary" if words else "it has no transcript"
             report.left_out.append((utterance.label, cause))
     return scripts
 
 
-def collect(
-    speech: Speech,
+@contextmanager
+def collected(
     stored: StoredModel,
     scripts: Sequence[tuple[Utterance, Script]],
     report: Adaptation,
     progress: Progress,
-) -> None:
+) -> Iterator[Speech]:
     heard = stored.features([utterance for utterance, _ in scripts], progress)
-    with serial_blas():
-        report.left_out += speech.collect((i, scripts[i][1], frames) for i, frames in heard)
-    report.utterances = len({part.utterance for part in speech.parts})
-    report.seconds = sum(part.length for part in speech.parts) / 100
+    first = list(islice(heard, _FIRST_HEARD))
+    is_narrow = 2 * sum(each.narrowband for each in first) > len(first)
+    with Speech(stored.narrowed if is_narrow else stored.model) as speech:
+        report.telephone = not np.array_equal(speech.model.means, stored.model.means)
+        with serial_blas():
+            report.left_out += speech.collect(
+                (n, scripts[n][1], frames) for n, frames, _ in chain(first, heard)
+            )
+        report.utterances = len({part.utterance for part in speech.parts})
+        report.seconds = sum(part.length for part in speech.parts) / 100
+        yield speech
 
 
 def nothing_usable(report: Adaptation) -> SourceError:
     causes = "; ".join(f"{name}: {cause}" for name, cause in report.left_out[:3])
     more = f"; and {len(report.left_out) - 3} more" if len(report.left_out) > 3 else ""
     return SourceError(f"Nothing could be used to adapt. {causes}{more}")
+
+
+def _judge(
+    stored: StoredModel,
+    utterances: Sequence[Utterance],
+    files: tuple[File, File, File],
+    report: Adaptation,
+) -> Sphinx | None:
+    """The recogniser to check with. A fault in a grammar or language model shows now."""
+    grammar, lm, dictionary = files
+    if not isinstance(stored, SphinxModel):
+        report.unchecked = "there is no decoder here for an HTK model"
+    elif any(is_features(u) or is_heard_once(u) for u in utterances):
+        report.unchecked = "that takes audio files"
+    elif not (grammar or lm or is_english(stored.model.topology.phones)):
+        report.unchecked = "that takes this model's --lm or --grammar"
+    else:
+        recogniser = Sphinx.of(stored.path, grammar, lm, dictionary)
+        recogniser.load()
+        return recogniser
+    return None
 
 
 def _recognised(
@@ -183,7 +213,7 @@ def _recognised(
         elif any(trusted):
             script = Script(
                 segment.id,
-                [lexicon.pronounce(w.text) for w in segment.words],
+                [(w.text, lexicon.pronounce(w.text)) for w in segment.words],
                 np.array([*trusted, 1.0]),
             )
             scripts.append(
@@ -195,7 +225,7 @@ def _recognised(
     return scripts if report.trusted - 0.5 / len(verdicts) ** 0.5 >= _LEAST_TRUSTED_SHARE else []
 
 
-def _checked(limit: int | None) -> int | None:
+def _valid(limit: int | None) -> int | None:
     if limit is not None and limit < 1:
         raise UsageError(f"The limit must be at least 1, not {limit}.")
     return limit

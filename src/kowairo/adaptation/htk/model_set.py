@@ -14,7 +14,7 @@ from kowairo.adaptation.htk.definitions import Definitions, Span
 from kowairo.adaptation.htk.parameters import converted, read_parameters
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.model import AcousticModel, Hmm
-from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG
+from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG, Heard
 from kowairo.corpus import Utterance
 from kowairo.corpus.text import htk_unescaped, read_text
 from kowairo.errors import AudioError, ModelError, UsageError
@@ -103,21 +103,23 @@ class HtkModel:
             Names(hmms | _logical(names, hmms), silence), list(states.values())
         )
 
+    @property
+    def narrowed(self) -> AcousticModel:
+        return self.model
+
     def lexicon(self, dictionary: Path | None) -> Lexicon:
         if dictionary is None:
             raise UsageError("An HTK model needs its dictionary (--dict).")
         check_dictionary(dictionary, self.model.topology.phones)
         return Lexicon(self.model.topology, dictionary)
 
-    def features(
-        self, utterances: Sequence[Utterance], progress: Progress
-    ) -> Iterator[tuple[int, Array | str]]:
+    def features(self, utterances: Sequence[Utterance], progress: Progress) -> Iterator[Heard]:
         for index, utterance in enumerate(utterances):
             progress("Reading", index, len(utterances))
             try:
-                yield index, self._frames(utterance)
+                yield Heard(index, self._frames(utterance))
             except (OSError, AudioError) as error:
-                yield index, getattr(error, "strerror", str(error))
+                yield Heard(index, getattr(error, "strerror", str(error)))
 
     def write(self, model: AcousticModel, target: Path) -> None:
         """The same text with other numbers. The variances stay, and so each GCONST holds."""

@@ -8,7 +8,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pocketsphinx import Decoder
+from pocketsphinx import Decoder, get_model_path
+
+
+def default_folder() -> Path:
+    """The English model in the pocketsphinx package."""
+    return Path(get_model_path("en-us"), "en-us")
+
+
+def default_dictionary() -> Path:
+    return default_folder().with_name("cmudict-en-us.dict")
 
 
 def open_decoder(model: Path, **options: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from threading import get_ident
@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from kowairo.adaptation.sphinx.binary import read_array
 from kowairo.adaptation.sphinx.decoder import lasting_folder, open_decoder, readable
-from kowairo.corpus.text import whole
+from kowairo.corpus.text import read_text, whole
 from kowairo.errors import AudioError, ModelError
 from kowairo.runtime.arrays import Array
 
@@ -75,7 +76,9 @@ class FrontEnd:
 
     def cepstra(self, samples: Array) -> Array:
         """The decoder has no call that returns them, but it can log them."""
-        decoder, logs = _listener(self.folder, repr(self.options), (os.getpid(), get_ident()))
+        decoder, logs = _listener(
+            _Settings(repr(self.options), self.folder), (os.getpid(), get_ident())
+        )
         decoder.reinit_feat()  # noise removal would carry its state over
         decoder.start_utt()
         decoder.process_raw(pcm(samples), no_search=True, full_utt=True)
@@ -133,10 +136,37 @@ class FrontEnd:
         return frames.astype(np.float32)
 
 
+def read_front_end(folder: Path) -> FrontEnd:
+    params, lda = folder / "feat.params", folder / "feature_transform"
+    words = re.sub(r"#.*", "", read_text(params)).split() if params.exists() else []
+    options = {
+        name.lstrip("-"): value for name, value in zip(words[::2], words[1::2], strict=False)
+    }
+    front_end = FrontEnd(folder.absolute(), options, read_array(lda)[0] if lda.exists() else None)
+    try:
+        if (
+            len(words) % 2 == 0
+            and 0 < int(options.get("ncep", 13)) < 1000
+            and min(front_end.rate, front_end.frame_rate, front_end.width) > 0
+        ):
+            return front_end
+    except (ValueError, OverflowError):
+        pass
+    raise ModelError(f"{params}: its settings are damaged, or do not fit the model")
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """Models with the same options share a front end."""
+
+    options: str
+    folder: Path = field(compare=False)
+
+
 @lru_cache(64)
-def _listener(folder: Path, options: str, thread: tuple[int, int]) -> tuple[Any, Path]:
+def _listener(settings: _Settings, thread: tuple[int, int]) -> tuple[Any, Path]:
     """A decoder that does as little as it can, and the folder that it logs to."""
-    logs = lasting_folder()
+    folder, logs = settings.folder, lasting_folder()
     try:
         decoder = open_decoder(
             folder, lm=None, dict=None, mfclogdir=readable(logs), ds=1000, topn=1, bestpath=False

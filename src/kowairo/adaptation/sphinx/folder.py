@@ -1,43 +1,34 @@
 """A Sphinx model's folder, as an `AcousticModel` and back."""
 
-import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-from pocketsphinx import get_model_path
 
 from kowairo.adaptation.dictionaries import check_dictionary, is_english
 from kowairo.adaptation.lexicon import Lexicon
 from kowairo.adaptation.model import AcousticModel
-from kowairo.adaptation.sphinx import binary
-from kowairo.adaptation.sphinx.features import FrontEnd
+from kowairo.adaptation.sphinx import binary, telephone
+from kowairo.adaptation.sphinx.decoder import default_dictionary
+from kowairo.adaptation.sphinx.features import FrontEnd, read_front_end
 from kowairo.adaptation.sphinx.mdef import read_definition
-from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG
+from kowairo.adaptation.stored import MAX_FRAMES, TOO_LONG, Heard
 from kowairo.corpus import Utterance, map_audio
 from kowairo.corpus.stream import stated_seconds
-from kowairo.corpus.text import read_text
 from kowairo.errors import AudioError, ModelError, UsageError
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
-
-
-def default_folder() -> Path:
-    """The English model in the pocketsphinx package."""
-    return Path(get_model_path("en-us"), "en-us")
-
-
-def default_dictionary() -> Path:
-    return default_folder().with_name("cmudict-en-us.dict")
 
 
 class SphinxModel:
     """A `StoredModel` that is phonetically tied, continuous or semi-continuous."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.front_end = path, _front_end(path)
+        self.path, self.front_end = path, read_front_end(path)
         definition = read_definition(path / "mdef", path / "transition_matrices")
         means, bounds = binary.read_gaussians(path / "means")
         variances, other_bounds = binary.read_gaussians(path / "variances")
@@ -74,46 +65,50 @@ class SphinxModel:
             windows=self.front_end.windows,
         )
 
-    def dictionaries(self, own: Path | None) -> list[Path]:
-        """The user's, checked, and the English one if the model has its phones."""
+    def check_dictionary(self, own: Path | None) -> None:
+        """The user's, which a model must have unless its phones are the English ones."""
         phones = self.model.topology.phones
         if own:
             check_dictionary(own, phones)
         elif not is_english(phones):
             raise UsageError(f"{self.path}: its phones are not the English ones. Give its --dict.")
-        return [
-            path for path in (own, default_dictionary() if is_english(phones) else None) if path
-        ]
 
     def lexicon(self, dictionary: Path | None) -> Lexicon:
-        return Lexicon(self.model.topology, *self.dictionaries(dictionary))
+        self.check_dictionary(dictionary)
+        english = default_dictionary() if is_english(self.model.topology.phones) else None
+        return Lexicon(self.model.topology, dictionary, english)
 
-    def features(
-        self, utterances: Sequence[Utterance], progress: Progress
-    ) -> Iterator[tuple[int, Array | str]]:
+    @cached_property
+    def narrowed(self) -> AcousticModel:
+        if (means := telephone.narrowed(self.path)) is None:
+            return self.model
+        return replace(self.model, means=means.reshape(self.model.means.shape))
+
+    def features(self, utterances: Sequence[Utterance], progress: Progress) -> Iterator[Heard]:
         front_end, audible = self.front_end, []
         for index, utterance in enumerate(utterances):
-            if isinstance(path := utterance.recording, Path) and path.suffix.lower() == ".mfc":
+            if is_features(utterance):
                 try:
-                    yield (
-                        index,
-                        self._frames([front_end.read(path)[utterance.span(front_end.frame_rate)]]),
+                    cepstra = front_end.read(Path(str(utterance.recording)))
+                    yield Heard(
+                        index, self._frames([cepstra[utterance.span(front_end.frame_rate)]])
                     )
                 except (OSError, AudioError) as error:
-                    yield index, getattr(error, "strerror", str(error))
+                    yield Heard(index, getattr(error, "strerror", str(error)))
             elif stated_seconds(utterance) * front_end.frame_rate > 1.1 * MAX_FRAMES:
-                yield index, TOO_LONG
+                yield Heard(index, TOO_LONG)
             else:
                 audible.append(index)
-        parts: dict[int, list[Array]] = defaultdict(list)
-        for piece, cepstra in map_audio(
-            [utterances[i] for i in audible], front_end.rate, front_end.cepstra, progress
+        parts: dict[int, list[tuple[Array, bool]]] = defaultdict(list)
+        for piece, part in map_audio(
+            [utterances[i] for i in audible], front_end.rate, partial(_heard, front_end), progress
         ):
-            if cepstra is not None and sum(map(len, parts[piece.index])) <= MAX_FRAMES:
-                parts[piece.index].append(cepstra)
+            if part and sum(len(cepstra) for cepstra, _ in parts[piece.index]) <= MAX_FRAMES:
+                parts[piece.index].append(part)
             if piece.last:
                 whole = parts.pop(piece.index, [])
-                yield audible[piece.index], piece.error or self._frames(whole)
+                frames = piece.error or self._frames([cepstra for cepstra, _ in whole])
+                yield Heard(audible[piece.index], frames, any(narrow for _, narrow in whole[:1]))
 
     def write(self, model: AcousticModel, target: Path) -> None:
         target.mkdir()
@@ -147,22 +142,9 @@ class SphinxModel:
             )
 
 
-def _front_end(folder: Path) -> FrontEnd:
-    params, lda = folder / "feat.params", folder / "feature_transform"
-    words = re.sub(r"#.*", "", read_text(params)).split() if params.exists() else []
-    options = {
-        name.lstrip("-"): value for name, value in zip(words[::2], words[1::2], strict=False)
-    }
-    front_end = FrontEnd(
-        folder.absolute(), options, binary.read_array(lda)[0] if lda.exists() else None
-    )
-    try:
-        if (
-            len(words) % 2 == 0
-            and 0 < int(options.get("ncep", 13)) < 1000
-            and min(front_end.rate, front_end.frame_rate, front_end.width) > 0
-        ):
-            return front_end
-    except (ValueError, OverflowError):
-        pass
-    raise ModelError(f"{params}: its settings are damaged, or do not fit the model")
+def is_features(utterance: Utterance) -> bool:
+    return isinstance(path := utterance.recording, Path) and path.suffix.lower() == ".mfc"
+
+
+def _heard(front_end: FrontEnd, samples: Array) -> tuple[Array, bool]:
+    return front_end.cepstra(samples), telephone.is_narrowband(samples, front_end.rate)
