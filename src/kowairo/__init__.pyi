@@ -1,4 +1,5 @@
 from .adaptation.choice import Method as Method
+from .adaptation.prompts import prompts as prompts
 from .errors import KowairoError as KowairoError
 from .estimators import BayesianFactorMixture as BayesianFactorMixture
 from .estimators import FactorMixture as FactorMixture

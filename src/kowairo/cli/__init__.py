@@ -32,6 +32,7 @@ for command in (
     *(adapting.adapt, transcribing.transcribe, evaluating.evaluate, speakers.background),
 ):
     app.command(no_args_is_help=True)(command)
+app.command()(adapting.prompts)
 app.add_typer(speakers.app, name="speakers")
 app.add_typer(studying.app, name="study")
 

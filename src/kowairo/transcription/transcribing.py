@@ -158,8 +158,8 @@ def adapter_for(
 
 
 def _online(utterances: Sequence[Utterance], loop: OnlineTranscriber) -> Iterator[Decoded]:
-    for piece in phrases(utterances, RATE):
-        yield piece, loop.hear(piece.samples, piece.start, utterances[piece.index].speaker)
+    heard = ((piece, utterances[piece.index].speaker) for piece in phrases(utterances, RATE))
+    return loop.hear_all(heard, live=any(map(is_heard_once, utterances)))
 
 
 def _by_windows(
