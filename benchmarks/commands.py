@@ -32,7 +32,9 @@ def small():
                 transcribe(CLIP, "sphinx", speakers=False)
             ),
             f"transcribe {CLIP} --adapt": lambda: list(transcribe(CLIP, adapt=True)),
-            "adapt voices/ada --out m --force": lambda: adapt("voices/ada", "m", overwrite=True),
+            "adapt voices/ada --out m --force --no-check": lambda: adapt(
+                "voices/ada", "m", check=False, overwrite=True
+            ),
         }
         for n, (line, call) in enumerate(calls.items()):
             times = []

@@ -48,7 +48,7 @@ def test_a_full_disk_under_a_library(team, room):
 
 
 def test_a_full_disk_under_a_model_a_plot_or_temporary_files(tmp_path):
-    assert kowairo("adapt", VOICES / "ada", "--out", tmp_path / "model").status == 0
+    assert kowairo("adapt", "--no-check", VOICES / "ada", "--out", tmp_path / "model").status == 0
     assert kowairo("track", CLIPS / "ada-1.ogg", "--plot", tmp_path / "who.png").status == 0
     before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
     for room, named, *command in (
@@ -110,7 +110,7 @@ def test_ctrl_c(job, team, tmp_path, rng, full):
         "enroll": ["enroll", team, *[VOICES] * 300],
         "identify": ["identify", team, *[CLIPS] * 1000, "--format", "jsonl"],
         "transcribe": ["transcribe", *[TALK] * 9, "--adapt", "--remember", "--library", team],
-        "adapt": ["adapt", "--out", tmp_path / "model", tmp_path / "many"],
+        "adapt": ["adapt", "--no-check", "--out", tmp_path / "model", tmp_path / "many"],
     }[job]
     for n in range(60 * (job == "adapt")):
         shutil.copytree(VOICES / "ada", tmp_path / "many" / "ada" / str(n))

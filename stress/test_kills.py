@@ -34,7 +34,7 @@ def test_kills(job, team, tmp_path, rng, full):
         "enroll": ["enroll", target, VOICES],
         "refine": ["speakers", "refine", target],
         "remove": ["speakers", "remove", target, "ada"],
-        "adapt": ["adapt", VOICES / "ben", "--out", target, "--force"],
+        "adapt": ["adapt", "--no-check", VOICES / "ben", "--out", target, "--force"],
     }[job]
     first, copy = team, shutil.copy
     if job == "refine":  # one voice under two names, so that there are errors to lessen
@@ -44,7 +44,7 @@ def test_kills(job, team, tmp_path, rng, full):
             kowairo("enroll", first, *VOICES.glob(f"*/{files}"), "--speaker", name, *options)
     if job == "adapt":
         first, copy, state, module = tmp_path / "old", shutil.copytree, model_state, "numba"
-        assert kowairo("adapt", VOICES / "ada", "--out", first).status == 0
+        assert kowairo("adapt", "--no-check", VOICES / "ada", "--out", first).status == 0
 
     def begin():
         shutil.rmtree(target, ignore_errors=True)

@@ -101,7 +101,7 @@ def test_adapt_and_the_studies_give_the_local_results(client, tmp_path):
     source, runs = recordings(tmp_path), []
     (grammar := tmp_path / "g.gram").write_text("#JSGF V1.0; grammar g; public <g> = (the|we)+;")
     for name, extra in ("here", []), ("there", ["--scheduler", client.scheduler.address]):
-        assert kowairo("adapt", source, "--out", tmp_path / name, *extra).status == 0
+        assert kowairo("adapt", source, "--no-check", "--out", tmp_path / name, *extra).status == 0
         report = "--report", tmp_path / f"{name}.html", "--quick", *extra
         runs.append(kowairo("study", "adaptation", source, source, "--grammar", grammar, *report))
     here, there = (open_model(tmp_path / name).model.means for name in ("here", "there"))
