@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,8 +12,9 @@ from support.acoustic import random_model
 from support.spoken import TESTDATA, needs_testdata
 
 from kowairo.adaptation.alignment import Accumulator, ForcedAligner
-from kowairo.adaptation.graph import graph_of
+from kowairo.adaptation.graph import BETWEEN, graph_of
 from kowairo.adaptation.mllr import Regression
+from kowairo.adaptation.sphinx import binary
 from kowairo.corpus import read_source, stream
 
 
@@ -88,35 +90,65 @@ def test_a_transcript_that_needs_more_frames_does_not_align(rng):
     )
 
 
+def test_a_beam_that_keeps_more_tokens_than_there_was_room_for(rng):
+    """One word with 300 equal pronunciations is 300 times as likely."""
+    model, frames = random_model(rng), rng.normal(size=(40, 4))
+    one, many = (
+        ForcedAligner(model).align(graph_of([[("a", "b")] * n], model.topology), frames)
+        for n in (1, 300)
+    )
+    assert many.log_likelihood == pytest.approx(one.log_likelihood + np.log(300))
+
+
+def as_bw_reads_it(words, topology):
+    """First pronunciations, with a silence at each end and none between."""
+    graph = graph_of([word[:1] for _, word in words], topology)
+    silent, sources = (
+        graph.words == BETWEEN,
+        np.arange(len(graph.words)).repeat(np.diff(graph.firsts)),
+    )
+    pauses = silent[graph.targets] & ~silent[sources] & (graph.words[sources] < len(words) - 1)
+    return graph._replace(
+        log_probabilities=graph.log_probabilities - 1e4 * pauses,
+        entries=np.where(silent, graph.entries, -np.inf),
+        exits=np.where(silent, graph.exits, -np.inf),
+    )
+
+
 @needs_testdata
 @pytest.mark.needs(str(sphinxtrain.PROGRAMS))
-def test_statistics_and_transform_agree_with_sphinxtrain(english, lexicon, tmp_path):
+def test_under_its_settings_statistics_and_means_equal_sphinxtrains(english, lexicon, tmp_path):
     utterances = read_source(TESTDATA / "librivox" / "fileids")
     texts = {u.id: " ".join(word for word, _ in lexicon.spell(u.text)) for u in utterances}
     sphinxtrain.prepare(tmp_path, texts)
     model, front_end = english.model, english.front_end
+    floored = (model.weights / model.weights.sum(axis=2, keepdims=True)).clip(1e-5)
+    model = replace(model, weights=floored / floored.sum(axis=2, keepdims=True))
     aligner, ours = ForcedAligner(model), Accumulator.zeros(model)
     for utterance, piece in zip(utterances, stream(utterances, 16000), strict=True):
-        sphinxtrain.write_cepstra(
-            tmp_path / f"{utterance.id}.mfc", cepstra := front_end.cepstra(piece.samples)
-        )
-        first_only = [word[:1] for _, word in lexicon.spell(utterance.text)]  # as bw takes them
+        cepstra = front_end.cepstra(piece.samples)
+        sphinxtrain.write_cepstra(tmp_path / f"{utterance.id}.mfc", cepstra)
         frames = front_end.frames(cepstra)
-        aligner.accumulate(
-            frames, aligner.align(graph_of(first_only, model.topology), frames), ours
-        )
+        graph = as_bw_reads_it(lexicon.spell(utterance.text), model.topology)
+        aligner.accumulate(frames, aligner.align(graph, frames), ours)
     sphinxtrain.baum_welch(tmp_path)
     sphinxtrain.solve(tmp_path)
+    sphinxtrain.map_adapt(tmp_path)
+    assert np.abs(ours.counts - sphinxtrain.read_counts(tmp_path)).sum() < 1e-3 * ours.counts.sum()
 
-    # Ours may also put a silence between two words, which moves a few frames.
-    assert np.abs(ours.counts - sphinxtrain.read_counts(tmp_path)).sum() < 0.1 * ours.counts.sum()
     regression = Regression(model, "full")
-    means = regression.means(regression.solve(regression.equations(ours), 1e-6), 1)
+    means = regression.means(regression.solve(regression.equations(ours), 0), 1)
+    mapped = binary.read_gaussians(tmp_path / "means")[0].reshape(means.shape)
     for columns, counts, (a, b) in zip(
-        model.streams, ours.counts, sphinxtrain.read_transform(tmp_path), strict=True
+        model.streams,
+        ours.counts * model.movable,
+        sphinxtrain.read_transform(tmp_path),
+        strict=True,
     ):
-        theirs, seen = model.means[:, columns] @ a.T + b, counts > 0.5
-        gap, move = (
-            np.linalg.norm((theirs - other[:, columns])[seen]) for other in (means, model.means)
-        )
-        assert gap < 0.2 * move
+        old, seen = model.means[counts > 5, columns], counts > 5
+        assert_allclose(means[seen, columns], old @ a.T + b, atol=0.02)
+        # Its MAP has a prior of s²/σ² frames, where s² is the variance of a Gaussian's own frames.
+        whole_way = ours.sums[seen, columns] / counts[seen, None] - old
+        priors = counts[seen, None] * (whole_way / (mapped[seen, columns] - old) - 1)
+        assert np.quantile(priors, 0.02) > 0
+        assert 0.3 < np.median(priors) < 1

@@ -118,7 +118,7 @@ def test_other_kinds_of_model_adapt(kind, tmp_path):
             u for u in read_source(TESTDATA / "tidigits/tidigits.ctl") if u.id.startswith("man")
         ]
         dictionary = TESTDATA / "tidigits/lm/tidigits.dic"
-    report = adapt(source, tmp_path / "model", KINDS[kind][0], dictionary=dictionary)
+    report = adapt(source, tmp_path / "model", KINDS[kind][0], dictionary=dictionary, check=False)
     assert (report.left_out, report.gain > 0.3) == ([], True)
     assert decoded(tmp_path / "model", kind) != decoded(KINDS[kind][0], kind)
 

@@ -36,7 +36,7 @@ def test_force_keeps_notes_and_inputs_and_leaves_no_stale_file(tmp_path):
     shutil.copyfile(default_folder() / "means", out / "means")
     for stale in "feature_transform", "mixture_weights", "hmmdefs":
         (out / stale).write_text("of the old model")
-    run = kowairo("adapt", out, "--out", out, "--dict", out / "extra.dict", "--force")
+    run = kowairo("adapt", out, "--out", out, "--dict", out / "extra.dict", "--force", "--no-check")
     assert (run.status, run.err) == (0, "")
     assert set(os.listdir(out)) == {*mine, *os.listdir(default_folder())}  # noqa: PTH208
     assert files(out).items() >= mine.items()

@@ -1,12 +1,25 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.cluster.hierarchy import ward
 from support.acoustic import random_model, statistics_of
 
 from kowairo.adaptation.alignment import Accumulator
-from kowairo.adaptation.choice import Estimator, Method, Settings, mdl_count
+from kowairo.adaptation.choice import (
+    COMMANDS,
+    FREE_TEXT,
+    Estimator,
+    Method,
+    Settings,
+    description_lengths,
+)
 from kowairo.adaptation.mllr import Regression
-from kowairo.adaptation.smoothing import VectorField, map_weights
+from kowairo.adaptation.smoothing import VectorField, map_weights, pooled_weights
+from kowairo.adaptation.tree import _ward
 
 
 def affine(means, rng, mask=1):
@@ -66,14 +79,14 @@ def test_each_criterion_finds_the_true_class_count(criterion, count, rng):
         truth[classes == node] = affine(truth[classes == node], rng)
     folds = [statistics_of(model, truth, 200, rng) for _ in range(5)]
     assert (
-        Estimator(regression, folds).choose(Method(criterion, alpha=30, stages=["mllr"])).classes
-        == count
+        Estimator(regression, folds).choose(Method(criterion, alpha=30), COMMANDS).classes == count
     )
 
 
 def test_the_criterion_of_the_paper_by_hand():
     # With log N = 2, the penalty is α·log C: 0, 6.9, 11.0 and 13.9.
-    assert mdl_count(np.array([0, 8, 13, 15]), np.exp(2), alpha=10) == 3
+    lengths = description_lengths(np.array([0, 8, 13, 15]), np.exp(2), alpha=10)
+    assert_allclose(lengths, [0, -1.1, -2.0, -1.1], atol=0.05)
 
 
 def test_map_follows_its_formulas(rng):
@@ -104,13 +117,57 @@ def test_smoothing_gives_unseen_gaussians_the_shifts_of_their_neighbours(rng):
     )
 
 
-def test_a_stage_that_does_not_help_is_left_out(rng):
-    """Here each fold is of another speaker, whose changes cancel the last one's."""
+def test_held_out_speech_shows_a_gain_only_if_it_is_of_the_same_speaker(rng):
     model = random_model(rng, k=8)
     change = affine(model.means, rng) - model.means
-    folds = [statistics_of(model, model.means + sign * change, 50, rng) for sign in (1, -1)]
-    method = Method(stages=["mllr", "vfs", "map"])
-    assert Estimator(Regression(model), folds).choose(method) == Settings(0, {})
+    for signs in (1, 1), (1, -1):
+        folds = [statistics_of(model, model.means + sign * change, 50, rng) for sign in signs]
+        assert (np.sign(Estimator(Regression(model), folds).held_out_gains(300)) == signs[1]).all()
+
+
+@given(st.integers(0, 999), st.integers(1, 6))
+def test_the_papers_estimator_is_each_class_s_weighted_least_squares(seed, count):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng, k=8)
+    statistics = statistics_of(model, model.means + rng.normal(size=model.means.shape), 9, rng)
+    estimator = Estimator(regression := Regression(model, "full"), [statistics])
+    settings = estimator.choose(Method(count, estimator="ml"), FREE_TEXT)
+    found, counts = estimator.adapted(settings).means, statistics.counts[0]
+    classes = regression.tree.classes(count)[regression.tree.leaves[0]]
+    for own in (classes == node for node in np.unique(classes)):
+        extended = np.insert(model.means[own], 0, 1, axis=1)
+        for i in range(4):
+            weights = np.sqrt(counts[own] / model.variances[own, i])
+            heard = statistics.sums[own, i] / counts[own].clip(1)
+            row = np.linalg.lstsq(extended * weights[:, None], heard * weights)[0]
+            assert_allclose(found[own, i], extended @ row, atol=1e-4)
+
+
+def test_with_no_prior_a_class_without_data_stands_still(rng):
+    model = random_model(rng, k=8)
+    statistics = statistics_of(model, affine(model.means, rng), 50 * (np.arange(96) >= 16), rng)
+    means = Estimator(Regression(model), [statistics]).adapted(Settings(6, {"mllr": 0})).means
+    assert_allclose(means[:16], model.means[:16])
+
+
+@given(st.integers(0, 999))
+def test_a_state_that_was_never_heard_learns_from_the_others_of_its_codebook(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng, k=5)
+    model = replace(model, members=model.members[::2], codebooks=np.arange(12) // 2)
+    truth = model.weights * rng.uniform(0.2, 5, (6, 1, 5)).repeat(2, axis=0)
+    truth /= truth.sum(axis=2, keepdims=True)
+    choices = 1e9 * truth * (np.arange(12) % 2)[:, None, None]
+    assert_allclose(pooled_weights(model, choices), truth, atol=1e-3)
+    assert_allclose(pooled_weights(model, 0 * choices), model.weights, atol=1e-6)
+
+
+@given(st.integers(0, 999), st.integers(2, 20))
+def test_wards_method_agrees_with_scipy(seed, n):
+    points, groups = np.random.default_rng(seed).normal(size=(n, 3)), [(i,) for i in range(n)]
+    for ours, theirs in zip(_ward(points), ward(points).astype(int), strict=True):
+        assert ours == [groups[i] for i in theirs[:2]]
+        groups.append(tuple(sorted(ours[0] + ours[1])))
 
 
 def test_gaussians_under_the_floor_stay_where_they_are(english, rng):

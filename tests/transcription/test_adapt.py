@@ -1,22 +1,24 @@
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
+from support import stock
 from support.commands import kowairo
 from support.examples import VOICES, samples_of
 from support.sounds import write
 from support.spoken import TESTDATA, needs_testdata, recordings
 
-from kowairo import Method, adapt, transcribe
+from kowairo import Method, transcribe
+from kowairo import adapt as checked_adapt
 from kowairo.adaptation.formats import open_model
 from kowairo.adaptation.sphinx import SphinxModel, default_folder
 from kowairo.corpus import read_source
 from kowairo.errors import SourceError
-from kowairo.evaluation.word_error import word_errors
-from kowairo.transcription import Sphinx
 
 JSONL = "--format", "jsonl"
-DIGITS = "#JSGF V1.0; grammar d; public <d> = zero|one|two|three|four|five|six|seven|eight|nine;"
+QUICK = "--no-check"
+adapt = partial(checked_adapt, check=False)
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def folder(tmp_path):
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
     out = tmp_path_factory.mktemp("clean") / "model"
-    run = kowairo("adapt", VOICES, "--speaker", "ben", "--out", out, *JSONL)
+    run = kowairo("adapt", QUICK, VOICES, "--speaker", "ben", "--out", out, *JSONL)
     assert (run.status, run.err) == (0, "")
     return out, run.lines[0]
 
@@ -71,14 +73,14 @@ def test_transcripts_as_people_save_them_give_the_same_model(folder, clean, form
     else:
         save("text", [f"{key}\t{text}" for key, text in texts.items()])
         options = ["--transcripts", folder / "text"]
-    assert kowairo("adapt", source, "--out", folder.parent / "model", *options).status == 0
+    assert kowairo("adapt", QUICK, source, "--out", folder.parent / "model", *options).status == 0
     assert means(folder.parent / "model") == means(clean[0])
 
 
 def test_unknown_words_get_one_summary_and_the_rest_is_used(folder):
     for name, word in ("1.txt", "ferry"), ("3.txt", "window"):
         (folder / name).write_text((folder / name).read_text().replace(word, "Zxqv"))
-    run = kowairo("adapt", folder, "--out", folder.parent / "model", *JSONL)
+    run = kowairo("adapt", QUICK, folder, "--out", folder.parent / "model", *JSONL)
     assert (run.status, run.lines[0]["utterances"]) == (0, 4)
     assert run.err.count("zxqv (2)") == 1
     assert "--dict" in run.err
@@ -90,7 +92,7 @@ def test_missing_and_wrong_transcripts_are_named(tmp_path):
     lines = (folder / "transcription").read_text().splitlines()
     wrong = lines[1].partition("(")[0] + lines[3][lines[3].index("(") :]
     (folder / "transcription").write_text("\n".join([*lines[:3], wrong]))
-    run = kowairo("adapt", folder / "fileids", "--out", tmp_path / "model", *JSONL)
+    run = kowairo("adapt", QUICK, folder / "fileids", "--out", tmp_path / "model", *JSONL)
     assert (run.status, run.lines[0]["utterances"]) == (1, 3)
     assert "0920: the transcript does not fit" in run.err
     assert "0930: it has no transcript" in run.err
@@ -136,10 +138,10 @@ def test_nothing_is_overwritten_unasked(folder, clean, tmp_path):
         (["--out", old, "--model", old, "--force"], "the model to adapt from"),
         (["--out", folder, "--force"], "no acoustic model"),
     ]:
-        run = kowairo("adapt", folder, *options)
+        run = kowairo("adapt", QUICK, folder, *options)
         assert (run.status, cause in run.err) == (2, True)
     assert means(old) == means(default_folder())
-    assert kowairo("adapt", folder, "--out", old, "--force").status == 0
+    assert kowairo("adapt", QUICK, folder, "--out", old, "--force").status == 0
     assert means(old) == means(clean[0])
 
 
@@ -150,13 +152,13 @@ def test_a_failure_while_writing_leaves_the_old_model(folder, tmp_path, monkeypa
 
     old = shutil.copytree(default_folder(), tmp_path / "old")
     monkeypatch.setattr(SphinxModel, "write", half_written)
-    run = kowairo("adapt", folder, "--out", old, "--force")
+    run = kowairo("adapt", QUICK, folder, "--out", old, "--force")
     assert (run.status, "old: No space left" in run.err) == (1, True)
     assert (sorted(tmp_path.iterdir()), means(old)) == ([old, folder], means(default_folder()))
 
 
 def test_several_speakers_need_a_choice(tmp_path):
-    run = kowairo("adapt", VOICES, "--out", tmp_path / "model")
+    run = kowairo("adapt", QUICK, VOICES, "--out", tmp_path / "model")
     assert (run.status, "3 speakers: ada, ben, chiyo" in run.err) == (2, True)
 
 
@@ -164,7 +166,7 @@ def test_several_speakers_need_a_choice(tmp_path):
     ("options", "most"), [({"limit": 50}, 0.3), ({"unsupervised": True}, 0.85)], ids=str
 )
 def test_it_cuts_the_word_error_of_real_speakers(corpora, tmp_path, options, most):
-    (grammar := tmp_path / "digits.gram").write_text(DIGITS)
+    (grammar := tmp_path / "digits.gram").write_text(stock.DIGITS)
     options, errors = (
         options | ({"grammar": grammar} if "unsupervised" in options else {}),
         np.zeros(2),
@@ -172,9 +174,7 @@ def test_it_cuts_the_word_error_of_real_speakers(corpora, tmp_path, options, mos
     for speaker in "george", "jackson", "theo":
         adapt(corpora / "digits/adapt", tmp_path / speaker, speaker=speaker, **options)
         tests = [u for u in read_source(corpora / "digits/test") if u.speaker == speaker]
-        errors += [
-            sum(word_errors(Sphinx.of(m, grammar), tests)) for m in (None, tmp_path / speaker)
-        ]
+        errors += [stock.errors(m, tests, grammar)[0].sum() for m in (None, tmp_path / speaker)]
     assert errors[1] < most * errors[0]
 
 
@@ -193,6 +193,18 @@ def test_transcribe_loads_the_adapted_model(clean):
     assert before.text != after.text
 
 
-def test_mixture_weights_adapt_by_default_only_to_a_small_vocabulary(folder, clean):
-    assert "weights" not in clean[1]["stages"]
-    assert "weights" in adapt([folder, folder], folder.parent / "model").priors
+def test_a_small_vocabulary_gets_lighter_priors_and_more_classes(folder, clean):
+    free, small = (adapt([folder] * n, folder.parent / f"model{n}") for n in (1, 2))
+    assert small.priors["weights"] < free.priors["weights"]
+    assert small.classes > free.classes
+
+
+def test_the_papers_estimator_is_mllr_alone_with_no_prior(folder):
+    options = "--estimator", "ml", "--classes", 2, "--out", folder.parent / "model"
+    assert kowairo("adapt", QUICK, folder, *options, *JSONL).lines[0]["stages"] == "mllr"
+    adapt(folder, folder.parent / "ours", method=Method(2, stages=["mllr"]))
+    old, theirs, ours = (
+        open_model(path).model.means for path in (None, options[-1], folder.parent / "ours")
+    )
+    assert np.linalg.norm(theirs - old) > 1.01 * np.linalg.norm(ours - old) > 0
+    assert kowairo("adapt", folder, "--out", folder / "m", "--estimator", "best").status == 2

@@ -2,23 +2,25 @@ import io
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
-import jiwer
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.commands import kowairo
 from support.examples import TALK, VOICES, samples_of
+from support.stock import DIGITS
 
 from kowairo import KowairoError, SpeakerLibrary, Stream, transcribe
 from kowairo.corpus import read_source
 from kowairo.library.speaker_library import store_of
-from kowairo.transcription import Sphinx
+from kowairo.runtime import workers
+from kowairo.transcription import Sphinx, Word
+from kowairo.transcription.listening import Listener
 from kowairo.transcription.online_adaptation import OnlineAdapter
 
 ORDER = ["ada", "ben", "ada", "speaker-1", "ben", "speaker-1", "ada"]
-DIGITS = "#JSGF V1.0; grammar d; public <d> = zero|one|two|three|four|five|six|seven|eight|nine;"
 WORDS = (
     "good morning today we talk about the new bridge and what it will cost town thank you for "
     "having me work began last spring is going well some people say that old one could have been"
@@ -165,18 +167,37 @@ def test_wrong_usage_is_refused(team):
             stream.feed(chunk)
 
 
-@pytest.mark.parametrize("option", ["adapt", "two_pass"])
-def test_real_speakers_who_are_mostly_understood_are_understood_better(corpora, tmp_path, option):
-    (tmp_path / "digits.gram").write_text(DIGITS)
-    utterances = [
-        u for u in read_source(corpora / "digits/test") if u.speaker in ("theo", "yweweler")
-    ]
+def test_under_a_grammar_the_unadapted_model_teaches_and_keeps_unfamiliar_words():
+    def saying(text):
+        return SimpleNamespace(recognise=lambda samples, start: [Word(text, 0, 1)])
 
-    def error(**options):
-        heard = {
-            s.id: s.text
-            for s in transcribe(utterances, grammar=tmp_path / "digits.gram", **options)
-        }
-        return jiwer.wer([u.text.lower() for u in utterances], [heard[u.id] for u in utterances])
+    for familiar, said in ({"one"}, "two"), ({"one", "two"}, "one"), (None, "one"):
+        words, lesson = Listener(saying("one"), saying("two"), familiar).hear(np.zeros(1), 0)
+        assert (words[0].text, lesson[0].text) == (said, "two")
 
-    assert error(**{option: True}) < 0.9 * error()
+
+def test_the_words_are_the_same_in_other_processes(grammar, monkeypatch):
+    """Here the very first phrase shows the work to be long enough for them."""
+    here = list(transcribe(TALK, adapt=True, grammar=grammar))
+    monkeypatch.setattr(workers, "thread_count", lambda: 2)
+    for name in "_TRIAL_SECONDS", "_WORTH_PROCESSES":
+        monkeypatch.setattr(workers, name, 0)
+    assert list(transcribe(TALK, adapt=True, grammar=grammar)) == here
+    assert [s.words for s in here] != [s.words for s in transcribe(TALK, grammar=grammar)]
+
+
+def test_under_a_grammar_no_real_speaker_is_understood_worse(corpora, tmp_path):
+    """Each says every digit ten times in a row, which lures a model to the first ones."""
+    (grammar := tmp_path / "digits.gram").write_text(DIGITS)
+    utterances = read_source(corpora / "digits/test")
+    speakers = np.unique([u.speaker for u in utterances], return_inverse=True)[1]
+
+    def errors(**options):
+        heard = {s.id: s.text for s in transcribe(utterances, grammar=grammar, **options)}
+        return np.bincount(speakers, [heard[u.id] != u.text for u in utterances])
+
+    plain, online = errors(), errors(adapt=True)
+    assert len(plain) == 6
+    assert online.sum() <= plain.sum()
+    assert (online <= plain + 1).all()
+    assert errors(two_pass=True).sum() < 0.9 * plain.sum()

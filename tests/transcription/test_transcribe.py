@@ -112,7 +112,8 @@ def test_the_adaptation_study(tmp_path):
     )
     assert kowairo("study", "adaptation", VOICES, VOICES, *options).status == 0
     rows = list(csv.DictReader((tmp_path / "page.csv").read_text().splitlines()))
-    systems = ["unadapted", *["fixed"] * 3, "heldout", "mdl", "textbook", "default", "dependent"]
-    assert [row["system"] for row in rows] == systems
+    grid = [*["fixed"] * 3, "heldout", "mdl", "textbook"]
+    assert [row["system"] for row in rows] == ["unadapted", *grid, *grid, "default", "dependent"]
+    assert [row["estimator"] for row in rows[1:-2]] == ["map"] * 6 + ["ml"] * 6
     assert (rows[-1]["errors"], rows[-1]["words"]) == ("0", "52")
-    assert (tmp_path / "page.html").read_text("utf-8").count("<img") == 2
+    assert (tmp_path / "page.html").read_text("utf-8").count("<img") == 3

@@ -114,7 +114,9 @@ def test_names_that_are_not_utf_8(tmp_path):
     for name, text in files.items():
         (folder / name).write_text(text)
     shutil.copytree(default_folder(), model)
-    run = kowairo("adapt", VOICES / "ben", "--model", model, "--out", again, "--format", "jsonl")
+    run = kowairo(
+        "adapt", VOICES / "ben", "--model", model, "--out", again, "--no-check", "--format", "jsonl"
+    )
     assert (run.status, run.lines[0]["utterances"]) == (0, 4)
     for option, name in ("--grammar", "grammar"), ("--grammar", "fsg"), ("--lm", "lm"):
         options = "--model", again, "--dict", folder / "dict", option, folder / name

@@ -45,6 +45,7 @@ class Part(NamedTuple):
     length: int
     words: list[str]
     misfit: float
+    is_last: bool = True  # of its utterance
     place: int = 0  # of its `Sample` in the spool
 
 
@@ -127,7 +128,9 @@ def _parts(
         own = None if trust is None else np.append(trust[first:last], trust[-1])
         checked = misfits[start:end][~np.isnan(misfits[start:end])]
         misfit = checked.sum() / max(len(checked), 1)
-        part = Part(number, label, start, end - start, spelled[first:last], misfit)
+        part = Part(
+            number, label, start, end - start, spelled[first:last], misfit, end == len(frames)
+        )
         parts.append(
             (part, Sample(frames[start:end], graph, own, alignment.cut(start, end, first, last)))
         )

@@ -103,6 +103,8 @@ def adapt(
         recogniser = Sphinx.of(model, grammar, lm, dictionary)
         scripts = _recognised(utterances, recogniser, lexicon, report, progress)
         method = replace(method, stages=method.stages or ["mllr"])
+    elif (grammar or lm) and not check:
+        raise UsageError("A grammar or a language model is for the check, or for --unsupervised.")
     else:
         scripts = spelled(transcribed(utterances, as_path(transcripts)), lexicon, report)
     judge = None

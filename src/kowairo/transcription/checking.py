@@ -44,8 +44,8 @@ class Comparison:
         # No change in a few utterances is no proof of none, so one error's worth is the least.
         spread = max(((changes - change * sizes) ** 2).sum(), 1) * n / (n - 1)
         reach = stdtrit(n - 1, 0.975) * math.sqrt(spread) / sizes.sum()
-        rates = (Rate.of(errors, np.arange(n), sizes) for errors in (before, after))
-        return cls(*rates, low=float(change - reach), high=float(change + reach))
+        old, new = (Rate.of(errors, np.arange(n), sizes) for errors in (before, after))
+        return cls(old, new, float(change - reach), float(change + reach))
 
     @property
     def change(self) -> float:
@@ -87,20 +87,16 @@ def checked(
 
 
 def _held_out(parts: Sequence[Part], n_folds: int) -> list[tuple[int, Part]]:
-    """Whole folds while there is room. If one is too much, it is sampled from end to end."""
-    held, room = list[tuple[int, Part]](), _MOST_FRAMES
-    for fold in range(n_folds):
-        own = parts[fold::n_folds]
-        step = math.ceil(sum(part.length for part in own) / room)
-        held += [(fold, part) for part in own[::step]]
-        if (room := room - sum(part.length for part in own)) <= 0:
-            break
-    return held
+    """Fold by fold, so that few models are needed, for as long as there is room."""
+    parts_by_fold = [(fold, part) for fold in range(n_folds) for part in parts[fold::n_folds]]
+    frames = np.cumsum([part.length for _, part in parts_by_fold])
+    return parts_by_fold[: max(int(frames.searchsorted(_MOST_FRAMES, "right")), 2)]
 
 
 def _excerpt(utterance: Utterance, part: Part, frame_rate: int) -> Utterance:
     start = utterance.start + part.start / frame_rate
-    return replace(utterance, start=start, end=start + part.length / frame_rate)
+    end = utterance.end if part.is_last else start + part.length / frame_rate
+    return replace(utterance, start=start, end=end)
 
 
 def _words(texts: Sequence[str]) -> list[str]:
