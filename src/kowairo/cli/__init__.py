@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` loads neither NumPy nor PyAV.
 """
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -60,6 +62,10 @@ def _kowairo(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 1 if some input failed, and 2 on wrong usage."""
+    if arguments is None:  # the process is ours
+        # Searching what is imported for cycles, then and at the end, would take 0.3 s.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -29,7 +29,6 @@ from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
 from kowairo.transcription.checking import Comparison, checked
 from kowairo.transcription.recognition import segments
-from kowairo.transcription.transcribing import is_heard_once
 
 _FIRST_HEARD = 5  # utterances, which tell whether this is telephone speech
 _TRUSTED = 0.6  # the confidence from which a recognised word is learned from
@@ -185,6 +184,8 @@ def _judge(
     report: Adaptation,
 ) -> Sphinx | None:
     """The recogniser to check with. A fault in a grammar or language model shows now."""
+    from kowairo.transcription.transcribing import is_heard_once  # slow to load
+
     grammar, lm, dictionary = files
     if not isinstance(stored, SphinxModel):
         report.unchecked = "there is no decoder here for an HTK model"
