@@ -34,7 +34,8 @@ def train(
     """Adapt on the first `count` parts, or on all.
 
     The first pass takes the alignments that checked the transcripts. Its gain is that of MLLR on
-    each fold when fitted to the others. With no such gain, the default method changes nothing.
+    each fold when fitted to the others. With no such gain nothing changes, unless there is
+    nothing to hold out and the method names its stages or its class count.
     """
     n = len(speech.parts[:count])
     folds = [range(f, n, FOLDS) for f in range(min(FOLDS, n))]
@@ -51,9 +52,8 @@ def train(
             better = estimator.adapted(Settings(int(gains.argmax()) + 1, {"mllr": prior}))
             statistics = _pass(speech, better, folds, lambda x: told((1 + 2 * x) / 3, 1))
             estimator = Estimator(regression, statistics)
-        is_default = method == Method(method.classes, method.alpha, method.transform)
-        cautious = is_default and method.classes in CRITERIA and not gain
-        settings = Settings(0, {}) if cautious else estimator.choose(method, defaults)
+        is_forced = len(folds) == 1 and (method.stages or method.classes not in CRITERIA)
+        settings = estimator.choose(method, defaults) if gain or is_forced else Settings(0, {})
     return Training(estimator, settings, gain if len(folds) > 1 else None)
 
 

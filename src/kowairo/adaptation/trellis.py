@@ -76,8 +76,8 @@ class _Cache(NamedTuple):
 
 def ceilings(model: Tables, frames: Array) -> Array:
     """(T,): the log-likelihood of each frame under the anchor that fits it best."""
-    best = np.empty(len(frames))
-    _ceilings(model, _Cache.of(model), frames, best)
+    best = np.full(len(frames), -np.inf)
+    _ceilings(model, _Cache.of(model), frames, best, (0, len(frames)))
     return best
 
 
@@ -90,9 +90,12 @@ def forward_backward(
     """
     n, starts = len(graph.states), np.zeros(len(frames) + 1, np.int64)
     nodes, room = np.empty((2, n), np.int64), 256 * len(frames) + n
+    best = np.full(len(frames), -np.inf)
     while True:  # memory that is never touched costs nothing, so the first try nearly always fits
         tokens, flows = np.empty((room, 3)), graph.entries.copy()
-        if _forward(model, _Cache.of(model), graph, frames, beam, nodes, flows, starts, tokens):
+        if _forward(
+            model, _Cache.of(model), graph, frames, beam, nodes, flows, best, starts, tokens
+        ):
             break
         room *= 4
     tokens = tokens[: starts[-1]]
@@ -166,19 +169,15 @@ def _log_add(a: float, b: float) -> float:
     return high + math.log1p(math.exp(low - high)) if low > high - 30 else high
 
 
-@_inner
-def _ceiling(model: Tables, cache: _Cache, frames: Array, t: int) -> float:
-    best = -np.inf
-    for i in range(len(model.anchors)):
-        score = _emission(model, cache, frames, t, model.anchors[i])
-        best = score if score > best else best
-    return best
-
-
 @_outer
-def _ceilings(model: Tables, cache: _Cache, frames: Array, best: Array) -> None:
-    for t in range(len(frames)):
-        best[t] = _ceiling(model, cache, frames, t)
+def _ceilings(
+    model: Tables, cache: _Cache, frames: Array, best: Array, span: tuple[int, int]
+) -> None:
+    """Raise `best`, in a span of frames, to the log-likelihood of each anchor."""
+    for t in range(span[0], span[1]):
+        for i in range(len(model.anchors)):
+            score = _emission(model, cache, frames, t, model.anchors[i])
+            best[t] = score if score > best[t] else best[t]
 
 
 @_outer
@@ -190,12 +189,14 @@ def _forward(
     beam: float,
     nodes: Array,
     inflow: Array,
+    best: Array,
     starts: Array,
     tokens: Array,
 ) -> bool:
     """Fill in where each frame's tokens start, and the tokens: a node, log α and the emission.
 
-    `inflow` comes as the graph's entries, and `nodes` is room to work in. False if tokens overflow.
+    `inflow` comes as the graph's entries. `nodes`, and `best` for `_ceilings`, are room to work in.
+    Returns False if the tokens overflow.
     """
     active, needs, count = nodes[0], nodes[1], 0
     for node in range(len(inflow) - 1, -1, -1):  # only loops lead backwards
@@ -206,7 +207,7 @@ def _forward(
         if inflow[node] > -np.inf:
             active[count], count = node, count + 1
     for t in range(len(frames)):
-        first, top, ceiling = starts[t], -np.inf, np.inf
+        first, top = starts[t], -np.inf
         if first + count > len(tokens):
             return False
         for i in range(count):
@@ -214,8 +215,9 @@ def _forward(
             if needs[node] < len(frames) - t and graph.states[node] != ANY_SOUND:
                 emission = _emission(model, cache, frames, t, graph.states[node])
             elif needs[node] < len(frames) - t:
-                ceiling = _ceiling(model, cache, frames, t) if ceiling == np.inf else ceiling
-                emission = ceiling - _ANY_SOUND_PENALTY
+                if best[t] == -np.inf:
+                    _ceilings(model, cache, frames, best, (t, t + 1))
+                emission = best[t] - _ANY_SOUND_PENALTY
             alpha, inflow[node] = inflow[node] + emission, -np.inf
             tokens[first + i, 1], tokens[first + i, 2] = alpha, emission
             top = alpha if alpha > top else top

@@ -63,7 +63,7 @@ class OnlineTranscriber:
         self._recogniser, self._adapter = recogniser, adapter
         self._tracker = models and LiveTracker(identifier, models)
         self._waiting, self._counts = deque[_Turn](), Counter[Hashable]()  # to be learned from
-        if adapter:
+        if adapter and identifier:
             adapter.callback(self._learn_the_rest, adapter)
 
     def hear(self, samples: Array, start: float, speaker: str | None = None) -> list[Segment]:
