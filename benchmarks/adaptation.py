@@ -1,5 +1,6 @@
 """Adaptation: word error of the stock decoder on the written model, beside sphinxtrain's."""
 
+import json
 import shutil
 import time
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from benchmarks.timing import KOWAIRO, corpus, heading, row, run
 from kowairo import adapt, transcribe
@@ -23,6 +25,7 @@ from tests.support import sphinxtrain, stock
 from tests.support.sounds import write
 
 FOLDS = 5
+CHANNELS = ("8 kHz", resampled), ("300 to 3,400 Hz, μ-law", landline)
 
 
 def _ours(utterances, folder, **options):
@@ -121,11 +124,11 @@ def crossvalidated(amounts=(10, 100, None)):
         row(f"{amount or 'All'}", *map(str, cells))
 
 
-def telephone():
+def telephone(channels=CHANNELS):
     heading("Dictation by telephone, unadapted", "Channel", "Stock decoder", "Ours", "Won back")
     tests = read_source(corpus("dictation/test"))
     row("None", str(_rate(wide := stock.errors(None, tests))), "", "")
-    for name, channel in ("8 kHz", resampled), ("300 to 3,400 Hz, μ-law", landline):
+    for name, channel in channels:
         calls = [
             replace(u, recording=Samples(channel(p.samples)[None], 16000), start=0, end=None)
             for u, p in zip(tests, stream(tests, 16000), strict=True)
@@ -147,6 +150,16 @@ def under_a_grammar():
             heard = {s.id: s.text for s in transcribe(tests, grammar=grammar, **options)}
             wrong = np.bincount(speakers, [heard[u.id] != u.text for u in tests]).astype(int)
             row(", ".join(options) or "None", ", ".join(map(str, wrong)), int(wrong.sum()))
+
+
+def online():
+    heading("`transcribe` on programme, on all the cores", "Options", "Errors", "Seconds", "CPU")
+    right = " ".join(u.text for u in read_source(corpus("programme"))).lower().split()
+    command = "transcribe", corpus("programme/programme.ogg"), "--model", "sphinx"
+    for options in [], ["--adapt"]:
+        wall, cpu, output = run(*KOWAIRO, *command, "--format", "jsonl", *options)
+        heard = " ".join(json.loads(line)["text"] for line in output.splitlines()).lower().split()
+        row(" ".join(options) or "None", Levenshtein.distance(right, heard), wall, cpu)
 
 
 def speed(counts=(20, 180, None)):
@@ -173,4 +186,4 @@ def speed(counts=(20, 180, None)):
                 row(f"{label}, the first run", run(*cold, *command, "--no-check")[0], "", "")
 
 
-TABLES = [digits, dictation, accents, crossvalidated, telephone, under_a_grammar, speed]
+TABLES = [digits, dictation, accents, crossvalidated, telephone, under_a_grammar, online, speed]

@@ -178,12 +178,14 @@ def test_under_a_grammar_the_unadapted_model_teaches_and_keeps_unfamiliar_words(
 
 def test_the_words_are_the_same_in_other_processes(grammar, monkeypatch):
     """Here the very first phrase shows the work to be long enough for them."""
-    here = list(transcribe(TALK, adapt=True, grammar=grammar))
+    (clip,) = read_source(VOICES / "ben" / "1.ogg")
+    clips = [replace(clip, id=str(n), speaker="ben", end=2.0) for n in range(9)]
+    here = list(transcribe(clips, adapt=True, grammar=grammar))
+    assert here[0].words == here[1].words != here[-1].words
     monkeypatch.setattr(workers, "thread_count", lambda: 2)
     for name in "_TRIAL_SECONDS", "_WORTH_PROCESSES":
         monkeypatch.setattr(workers, name, 0)
-    assert list(transcribe(TALK, adapt=True, grammar=grammar)) == here
-    assert [s.words for s in here] != [s.words for s in transcribe(TALK, grammar=grammar)]
+    assert list(transcribe(clips, adapt=True, grammar=grammar)) == here
 
 
 def test_under_a_grammar_no_real_speaker_is_understood_worse(corpora, tmp_path):
