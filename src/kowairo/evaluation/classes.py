@@ -220,7 +220,12 @@ def _row(system: _System, own: Sequence[tuple[int, _Cell]], errors: dict[_Cell, 
 
 
 def _calibrated(evidence: Sequence[_Evidence], best: float) -> float:
-    """The middle of the values of α with which MDL comes nearest to the best count."""
+    """The middle of the values of α with which MDL comes nearest to the best count.
+
+    For one class, or for all of them, those values have only one end, which is then taken.
+    """
     chosen = [[each.choice("mdl", alpha) for each in evidence] for alpha in _ALPHAS]
     gaps = np.abs(np.log(chosen).mean(axis=1) - np.log(best))
-    return float(f"{np.exp(np.log(_ALPHAS[gaps == gaps.min()]).mean()):.2g}")
+    nearest = _ALPHAS[gaps == gaps.min()]
+    ends = [end for end in nearest[[0, -1]] if _ALPHAS[0] < end < _ALPHAS[-1]] or nearest
+    return float(f"{np.exp(np.log(ends).mean()):.2g}")

@@ -1,6 +1,7 @@
 """The page that `study adaptation` writes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -15,6 +16,7 @@ _CRITERIA = {
     "heldout": ("Held-out", "D"),
 }
 _ESTIMATORS = {"ml": "the paper's estimator", "map": "our estimator"}
+_TICKS = (0, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1)
 _HOW = {
     "ml": "MLLR alone, by maximum likelihood with no prior.",
     "map": "MLLR alone, with each class drawn towards its parent.",
@@ -85,7 +87,7 @@ def _by_amount(rows: Sequence[Row]) -> Section:
             select(rows, system=system)[0]["error"], color="black", linestyle=line, label=label
         )
     log_axis(axes, values(one, "utterances"), "Utterances adapted on")
-    axes.set(ylabel="Word error")
+    _error_axis(axes)
     figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize="small")
     text = (
         "The speaker-dependent reference re-estimates the means and mixture weights on all the "
@@ -107,13 +109,21 @@ def _by_count(rows: Sequence[Row], estimator: str, alpha: float) -> Section:
             axes.plot(row["classes"], row["error"], marker, **style)
         axes.set_title(f"{amount} utterance{'s' * (amount > 1)}")
         log_axis(axes, [int(count) for count in values(fixed, "classes")], "Classes, C")
-    panels[0].set(ylabel="Word error")
+    _error_axis(panels[0])
     figure.legend(
         *panels[0].get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=5
     )
     text = f"{_HOW[estimator]} The criteria choose among these counts. MDL has α = {alpha:g}."
     title = f"Word error against the number of classes, with {_ESTIMATORS[estimator]} (figure 2)"
     return Section(title, text, figure)
+
+
+def _error_axis(axes: Any) -> None:
+    """Logarithmic but for its foot, since too many classes can give several times the errors."""
+    limits = np.array([panel.dataLim.intervaly for panel in axes.figure.axes])
+    axes.set_yscale("symlog", linthresh=0.02)
+    axes.set_yticks(_TICKS, [f"{tick:.0%}" for tick in _TICKS])
+    axes.set(ylabel="Word error", ylim=(0.9 * limits.min(), 1.1 * limits.max() + 0.01))
 
 
 def _calibration(rows: Sequence[Row], fixed_at: int | None) -> Section:
