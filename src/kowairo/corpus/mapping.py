@@ -11,7 +11,7 @@ from kowairo.corpus.stream import Piece, stream
 from kowairo.corpus.utterance import Encoded, Recording, Samples, Utterance
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
-from kowairo.runtime.workers import spread
+from kowairo.runtime.workers import cluster, spread
 
 Result = TypeVar("Result")
 Job: TypeAlias = list[tuple[int, Utterance]]
@@ -53,8 +53,10 @@ def map_recordings(
 
     Its results must be small, since those of a job come back at once.
     """
-    jobs = _jobs(utterances)
-    return spread(partial(_numbered, work), jobs, stays=lambda _: len(jobs) < _FEWEST_JOBS)
+    jobs, fewest = _jobs(utterances), _FEWEST_JOBS
+    if pool := cluster.get():  # otherwise the caller would do a seventh of the work
+        jobs, fewest = _jobs(utterances, _JOB_BYTES // 8), min(fewest, pool.size)
+    return spread(partial(_numbered, work), jobs, stays=lambda _: len(jobs) < max(fewest, 2))
 
 
 def reported(
@@ -86,7 +88,7 @@ def _numbered(
         yield replace(piece, index=job[piece.index][0]), result
 
 
-def _jobs(utterances: Sequence[Utterance]) -> list[Job]:
+def _jobs(utterances: Sequence[Utterance], most_bytes: int = _JOB_BYTES) -> list[Job]:
     """Whole recordings, so that each is decoded once, and enough of them to repay the sending."""
     by_recording: dict[Recording, Job] = {}
     for index, utterance in enumerate(utterances):
@@ -95,7 +97,7 @@ def _jobs(utterances: Sequence[Utterance]) -> list[Job]:
     size = 0
     for recording, members in by_recording.items():
         size += (own := _size(recording))
-        if jobs[-1] and (size > _JOB_BYTES or len(jobs[-1]) >= _JOB_UTTERANCES):
+        if jobs[-1] and (size > most_bytes or len(jobs[-1]) >= _JOB_UTTERANCES):
             jobs.append([])
             size = own
         jobs[-1] += members
