@@ -6,12 +6,14 @@ from kowairo.estimators.factor import FactorMixture
 from kowairo.estimators.gaussian import GaussianMixture
 from kowairo.estimators.saving import load_estimator
 from kowairo.estimators.selection import select_mixture
+from kowairo.estimators.student import StudentMixture
 
 __all__ = [
     "BayesianFactorMixture",
     "FactorMixture",
     "GaussianMixture",
     "MixtureClassifier",
+    "StudentMixture",
     "load_estimator",
     "select_mixture",
 ]

@@ -4,6 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -25,11 +26,13 @@ from kowairo.estimators.checks import (
 )
 from kowairo.estimators.saving import Saveable
 from kowairo.estimators.scattered import by_row
+from kowairo.estimators.summary import summary
 from kowairo.mixture import em, estep, starts
 from kowairo.mixture.clustering import METHODS, Codebook
 from kowairo.mixture.covariance import Covariance
 from kowairo.mixture.density import Density
-from kowairo.mixture.families import Family
+from kowairo.mixture.devices import namespace, on_host
+from kowairo.mixture.families import Family, has_collapsed, with_tails
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
@@ -62,6 +65,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     verbose: int
     verbose_interval: int
     n_features_in_: Any = _WidthOfMeans()
+    dof: Any = None
     _learns_online = True
 
     @abstractmethod
@@ -86,21 +90,32 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Read in place, so it may be a memory map or a Dask array.
+            Read in place, so it may be a memory map, a Dask array, or an array of PyTorch or CuPy.
+            NaN is a value that is missing at random.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight 2 counts as two rows.
         """
         resumes = self.warm_start and hasattr(self, "converged_")
-        rows = check_rows(self, X, sample_weight, reset=not resumes)
-        self._check_parameters(len(rows))
+        self._check_parameters()
+        rows = check_rows(self, X, sample_weight, self.n_components, reset=not resumes)
+        if len(rows) < self.n_components:
+            raise ValueError(
+                f"n_components={self.n_components} needs at least as many rows, "
+                f"but n_samples={len(rows)}."
+            )
         rng, best = generator(self.random_state), None
         with serial_blas():
+            tidy = rows if resumes else starts.tidied(self._family(), rows, self.n_components, rng)
             for attempt in range(1 if resumes else self.n_init):
                 if resumes:
                     fit = self._run(self._resumed(), rows, self._last_bound())
                 else:
-                    fit = self._run(self._start(rows, attempt, best, rng), rows, -np.inf)
+                    fit = self._run(
+                        with_tails(self._family(), self._start(tidy, attempt, best, rng)),
+                        rows,
+                        -np.inf,
+                    )
                 if self.verbose:
                     outcome = "converged" if fit.converged else "did not converge"
                     print(f"Start {attempt} {outcome}: lower bound {fit.bound:.5f}")
@@ -116,7 +131,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        if getattr(self, "collapsed_", False):
+        if self._shuns_collapse() and has_collapsed(self._family(), best.mixture):
             warnings.warn(
                 "A component has collapsed onto a few rows or equal values, so the likelihood "
                 "means little. Raise n_init or reg_covar, or use fewer components or factors.",
@@ -135,7 +150,7 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         if not self.__sklearn_is_fitted__():
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 return self.fit(X, sample_weight=sample_weight)
-        rows = check_rows(self, X, sample_weight, reset=False)
+        rows = check_rows(self, X, sample_weight, self.n_components, reset=False)
         seen = getattr(self, "n_samples_seen_", 0) + rows.total_weight
         with serial_blas():
             share = (rows.total_weight / seen) ** 0.7
@@ -157,12 +172,12 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         return self._by_row(estep.posteriors, X, width=len(self._mixture().weights))
 
     def score_samples(self, X: Any) -> Array:
-        """The log-density of each row."""
+        """The log-density of each row, over the values that it has."""
         return self._by_row(estep.log_densities, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""
-        scores = self.score_samples(X)
+        scores = on_host(self.score_samples(X))
         return float(np.average(scores, weights=check_weights(sample_weight, len(scores))))
 
     def bic(self, X: Any) -> float:
@@ -188,6 +203,19 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         return self._family().n_parameters(*np.shape(self.means_))
 
+    @property
+    def collapsed_(self) -> bool:
+        """Whether a component has shrunk onto a few rows or equal values."""
+        return has_collapsed(self._family(), self._mixture())
+
+    def __str__(self) -> str:
+        return summary(self) if self.__sklearn_is_fitted__() else repr(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
 
@@ -195,28 +223,27 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         self, work: Callable[..., Array], X: Any, width: int | None = None, dtype: Any = float
     ) -> Array:
         density, values = self._mixture().density, check_table(self, X, reset=False)
-        return by_row(
-            partial(work, density, float32=values.dtype == np.float32), values, width, dtype
-        )
+        return by_row(partial(_on_rows, work, density), values, width, dtype)
 
     def _penalised(self, scores: Array) -> float:
         return float(-2 * scores.sum() + self.n_parameters_ * math.log(len(scores)))
 
-    def _check_parameters(self, n_rows: int) -> None:
+    def _check_parameters(self) -> None:
         for name, least in ("n_components", 1), ("n_init", 1), ("max_iter", 0):
             check_scalar(getattr(self, name), name, Integral, min_val=least)
         for name in "tol", "reg_covar":
             check_scalar(getattr(self, name), name, Real, min_val=0)
         check_scalar(self.verbose_interval, "verbose_interval", Integral, min_val=1)
         check_choice("init_params", self.init_params, METHODS)
-        if n_rows < self.n_components:
-            raise ValueError(
-                f"n_components={self.n_components} needs at least as many rows, "
-                f"but n_samples={n_rows}."
-            )
 
     def _merit(self, fit: em.Fit) -> tuple[bool, float]:
-        return True, fit.bound
+        return not (
+            self._shuns_collapse() and has_collapsed(self._family(), fit.mixture)
+        ), fit.bound
+
+    def _shuns_collapse(self) -> bool:
+        """Whether `fit` prefers any other start to a collapsed one, and warns of it."""
+        return True
 
     def _run(self, mixture: Mixture, rows: Rows, bound: float) -> em.Fit:
         return em.fit(
@@ -261,7 +288,10 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
                 "The number or structure of the components has changed, so the last fit cannot "
                 "be continued. Set warm_start=False, or clone the estimator."
             )
-        return self._mixture()
+        mixture = self._mixture()
+        if self.dof == "fit" and mixture.dof is not None:
+            return mixture
+        return with_tails(self._family(), replace(mixture, dof=None))
 
     def _last_bound(self) -> float:
         return getattr(self, "lower_bound_", -np.inf)
@@ -282,13 +312,16 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         mixture.density  # noqa: B018  (a singular result is refused here, not at first use)
         self.weights_, self.means_ = mixture.weights, mixture.means
         self._set_covariance(mixture.covariance)
+        vars(self).pop("dof_", None)
+        if mixture.dof is not None:
+            self.dof_ = mixture.dof
 
     def _mixture(self) -> Mixture:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return Mixture(
-            np.asarray(self.weights_, float), np.asarray(self.means_, float), self._covariance()
-        )
+        weights, means = np.asarray(self.weights_, float), np.asarray(self.means_, float)
+        dof = np.asarray(self.dof_, float) if hasattr(self, "dof_") else None
+        return Mixture(weights, means, self._covariance(), dof)
 
     def _sampled(self) -> Mixture:
         return self._mixture()
@@ -298,10 +331,15 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
             print(f"  Iteration {iteration}: log-likelihood changed by {change:.5f}")
 
 
-def _labels(density: Density, values: Array, *, float32: bool) -> Array:
-    return estep.best(density, values, float32=float32)[0]
+def _on_rows(work: Callable[..., Array], density: Density, values: Array) -> Array:
+    rows = Rows(values, portable=estep.is_small(values, len(density.peaks)))
+    return work(density, rows, float32=values.dtype == namespace(values).float32)
 
 
-def _best_scores(density: Density, values: Array, *, float32: bool) -> Array:
+def _labels(density: Density, rows: Rows, *, float32: bool) -> Array:
+    return estep.best(density, rows, float32=float32)[0]
+
+
+def _best_scores(density: Density, rows: Rows, *, float32: bool) -> Array:
     """In double precision, whatever the rows are."""
-    return estep.best(density, values)[1]
+    return estep.best(density, rows)[1]

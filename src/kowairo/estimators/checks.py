@@ -1,6 +1,7 @@
 """Checks of the parameters and data that users hand to an estimator."""
 
 from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from kowairo.estimators.scattered import ScatteredRows, in_whole_rows, is_scattered
+from kowairo.mixture.devices import DeviceRows, as_floats, is_foreign, on_host
+from kowairo.mixture.estep import is_small
 from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
 
@@ -19,6 +22,12 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def check_dof(dof: Any) -> Any:
+    if dof is not None and dof != "fit" and not (isinstance(dof, Real) and 0 < float(dof) < np.inf):
+        raise ValueError(f"dof must be 'fit', a positive number or None, not {dof!r}.")
+    return dof
+
+
 def check_shaped(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     array = check_array(value, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
     if array.shape != shape:
@@ -27,37 +36,54 @@ def check_shaped(name: str, value: Any, shape: tuple[int, ...]) -> Array:
 
 
 def check_table(estimator: Any, X: Any, *, reset: bool) -> Array:
-    """X as a numeric matrix, not copied. NaN is left for the E-step, which finds it for free."""
-    if is_scattered(X):
-        X = in_whole_rows(X)
-        if not (X.ndim == 2 and X.dtype.kind in "biuf"):
+    """X as a numeric matrix, not copied. Infinity is left for the E-step, which finds it for free."""
+    if is_scattered(X) or is_foreign(X):
+        X = in_whole_rows(X) if is_scattered(X) else as_floats(X)
+        if X.ndim != 2 or (is_scattered(X) and X.dtype.kind not in "biuf"):
             raise ValueError(f"Expected a 2D array of numbers, not {X.ndim}D of {X.dtype}.")
         check_table(estimator, np.zeros((min(len(X), 2), X.shape[1])), reset=reset)
         return X
     plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and len(X)
-    fitted_alike = plain and not reset and X.shape[1] == estimator.n_features_in_
-    if fitted_alike and not hasattr(estimator, "feature_names_in_"):
-        return X  # scikit-learn's checks would take as long as scoring ten thousand rows
+    if plain and not hasattr(estimator, "feature_names_in_"):
+        if reset and len(X) > 1 and X.shape[1]:
+            estimator.n_features_in_ = X.shape[1]
+            return X
+        if not reset and X.shape[1] == estimator.n_features_in_:
+            return X  # scikit-learn's checks would take as long as scoring ten thousand rows
     return validate_data(
         estimator, X, reset=reset, ensure_all_finite=False, ensure_min_samples=2 if reset else 1
     )
 
 
-def check_rows(estimator: Any, X: Any, sample_weight: Any, *, reset: bool) -> Rows:
+def check_rows(
+    estimator: Any, X: Any, sample_weight: Any, n_components: int, *, reset: bool
+) -> Rows:
     """The training data, for many passes."""
     values = check_table(estimator, X, reset=reset)
     weights = check_weights(sample_weight, len(values))
     if is_scattered(values):
-        return ScatteredRows(values, weights)
-    rows = Rows(values, weights)
-    return rows.native() if 8 * values.size <= _LARGEST_COPY else rows
+        rows: Rows = ScatteredRows(values, weights)
+    elif is_foreign(values):
+        rows = DeviceRows(values, weights)
+    else:
+        rows = Rows(values, weights, is_small(values, n_components))
+        rows = rows.native() if 8 * values.size <= _LARGEST_COPY else rows
+    if reset and rows.has_holes and len(empty := np.flatnonzero(rows.observed[0] == 0)):
+        names = getattr(estimator, "feature_names_in_", np.arange(values.shape[1]))[empty]
+        raise ValueError(
+            f"These columns of X have no values, only NaN: {names.tolist()}. Drop them."
+        )
+    return rows
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     weights = check_array(
-        sample_weight, dtype=[np.float64, np.float32], ensure_2d=False, input_name="sample_weight"
+        on_host(sample_weight),
+        dtype=[np.float64, np.float32],
+        ensure_2d=False,
+        input_name="sample_weight",
     )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {n_rows} rows.")

@@ -26,6 +26,7 @@ from kowairo.estimators.gaussian import GaussianMixture
 from kowairo.estimators.saving import Saveable
 from kowairo.estimators.scattered import by_row, is_scattered
 from kowairo.mixture.classes import Classes, discriminate
+from kowairo.mixture.devices import on_host
 from kowairo.mixture.mce import MCE
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.sequences import Sequences
@@ -90,7 +91,9 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         if y is None:
             raise ValueError("MixtureClassifier requires y to be passed, but the target y is None.")
         if not is_scattered(X):
-            values = validate_data(self, X, dtype=[np.float64, np.float32])
+            values = validate_data(
+                self, on_host(X), dtype=[np.float64, np.float32], ensure_all_finite="allow-nan"
+            )
         elif self.mce:
             raise ValueError("MCE draws random crops, so it needs X in memory, not a Dask array.")
         else:

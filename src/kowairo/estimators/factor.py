@@ -11,16 +11,12 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from kowairo.estimators.base import MixtureEstimator
-from kowairo.estimators.checks import check_choice, check_shaped
+from kowairo.estimators.checks import check_choice, check_dof, check_shaped
 from kowairo.mixture.covariance import Covariance, Factored, inverse_root
-from kowairo.mixture.density import Density
-from kowairo.mixture.em import Fit
-from kowairo.mixture.estep import posteriors
+from kowairo.mixture.expectations import factor_scores
 from kowairo.mixture.families import FACTOR_CODES, TIES, FactorFamily
 from kowairo.mixture.model import Mixture
 from kowairo.runtime.arrays import Array
-
-_BLOCK_ROWS = 8192
 
 
 class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEstimator):
@@ -37,6 +33,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEs
         What the components share: nothing, Ψ, W, or both.
     family : str, optional
         One of pgmm's twelve families, such as "UCC" or "CCUU", in place of `tie`.
+    dof : "fit" or float, optional
+        With it, the components are Student's t, as in `StudentMixture`.
     reg_covar : float
         The least noise variance.
     loadings_init, noise_variance_init : array-like, optional
@@ -53,6 +51,8 @@ verbose, verbose_interval
         The diagonal of Ψ, likewise.
     covariances_, precisions_, precisions_cholesky_ : array
         Of shape (n_components, n_features, n_features), and formed only when read.
+    dof_ : array of shape (n_components,)
+        With `dof`. The covariances are then scale matrices.
     collapsed_ : bool
         Whether a component has shrunk onto a few rows or equal values, where the likelihood has no
         limit. Of several starts, such a one is kept only if they all are, and then `fit` warns.
@@ -73,6 +73,7 @@ verbose, verbose_interval
         *,
         tie: str = "none",
         family: str | None = None,
+        dof: str | float | None = None,
         tol: float = 1e-3,
         reg_covar: float = 1e-6,
         max_iter: int = 100,
@@ -91,6 +92,7 @@ verbose, verbose_interval
         self.n_factors = n_factors
         self.tie = tie
         self.family = family
+        self.dof = dof
         self.tol = tol
         self.reg_covar = reg_covar
         self.max_iter = max_iter
@@ -113,11 +115,7 @@ verbose, verbose_interval
         """
         check_is_fitted(self)
         regressions = self._covariance().regressions
-        return self._by_row(partial(_factor_scores, regressions), X, width=regressions.shape[1])
-
-    @property
-    def collapsed_(self) -> bool:
-        return self._family().has_collapsed(self._mixture())
+        return self._by_row(partial(factor_scores, regressions), X, width=regressions.shape[1])
 
     @property
     def _n_features_out(self) -> int:
@@ -150,7 +148,7 @@ verbose, verbose_interval
                 f"n_factors={self.n_factors} must be below the number of columns, "
                 f"but n_features={self.n_features_in_}."
             )
-        return FactorFamily(code, self.n_factors, self.reg_covar)
+        return FactorFamily(code, self.n_factors, self.reg_covar, check_dof(self.dof))
 
     def _given_covariance(self) -> Covariance | None:
         if self.loadings_init is None and self.noise_variance_init is None:
@@ -167,13 +165,10 @@ verbose, verbose_interval
     def _covariance(self) -> Factored:
         return Factored(np.asarray(self.loadings_, float), np.asarray(self.noise_variance_, float))
 
-    def _merit(self, fit: Fit) -> tuple[bool, float]:
-        return not self._family().has_collapsed(fit.mixture), fit.bound
-
     def _resumed(self) -> Mixture:
         """With what the family shares held once, as training needs it."""
         mixture, family = super()._resumed(), self._family()
-        shares = family.shares_loadings, family.noise in ("shared", "shared_level")
+        shares = family.shares_loadings, family.shares_noise
         pairs = zip((self.loadings_, self.noise_variance_), shares, strict=True)
         return replace(
             mixture, covariance=Factored(*(p[:1] if shared else p for p, shared in pairs))
@@ -185,15 +180,3 @@ verbose, verbose_interval
             np.repeat(part, len(self.means_) // len(part), axis=0)
             for part in (covariance.loadings, covariance.noise)
         )
-
-
-def _factor_scores(regressions: Array, density: Density, values: Array, *, float32: bool) -> Array:
-    """In double precision, whatever the rows are. `regressions` is (M, q, d)."""
-    scores = np.zeros((len(values), regressions.shape[1]))
-    for start in range(0, len(values), _BLOCK_ROWS):
-        block, total = values[start : start + _BLOCK_ROWS], scores[start : start + _BLOCK_ROWS]
-        for m, shares in enumerate(posteriors(density, block).T):
-            near = np.flatnonzero(shares > 1e-16)
-            offsets = block[near] - density.means[m]
-            total[near] += shares[near, None] * (offsets @ regressions[m].T)
-    return scores

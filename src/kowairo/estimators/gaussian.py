@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from kowairo.estimators.base import MixtureEstimator
-from kowairo.estimators.checks import check_choice, check_shaped
+from kowairo.estimators.checks import check_choice, check_dof, check_shaped
 from kowairo.mixture.covariance import Covariance, Diagonal, Full
-from kowairo.mixture.families import GAUSSIAN_KINDS, GaussianFamily
+from kowairo.mixture.families import GAUSSIAN_KINDS, GAUSSIAN_NAMES, GaussianFamily
 from kowairo.mixture.model import Mixture
 from kowairo.runtime.arrays import Array
 
@@ -19,7 +19,9 @@ class GaussianMixture(MixtureEstimator):
     Parameters
     ----------
     n_components : int
-    covariance_type : {"full", "tied", "diag", "spherical"}
+    covariance_type : {"full", "tied", "diag", "spherical"}, or a code of mclust's
+        The fourteen codes, such as "VEV", say whether the components' volume, shape and
+        orientation are equal (E), vary (V) or are the identity (I).
     tol : float
         EM stops when the mean log-likelihood changes by less than this.
     reg_covar : float
@@ -42,7 +44,10 @@ class GaussianMixture(MixtureEstimator):
     means_ : array of shape (n_components, n_features)
     covariances_, precisions_, precisions_cholesky_ : array
         Of shape (n_components, n_features, n_features) if full, (n_features, n_features) if tied,
-        (n_components, n_features) if diag, and (n_components,) if spherical.
+        (n_components, n_features) if diag, and (n_components,) if spherical. A code that ends in
+        I has the shape of diag, and any other that of full.
+    collapsed_ : bool
+        Whether a component has shrunk onto a few rows or equal values.
     converged_ : bool
     n_iter_ : int
     lower_bound_, lower_bounds_ : float, list of float
@@ -89,13 +94,22 @@ class GaussianMixture(MixtureEstimator):
         self.verbose_interval = verbose_interval
 
     def _family(self) -> GaussianFamily:
-        check_choice("covariance_type", self.covariance_type, GAUSSIAN_KINDS)
-        return GaussianFamily(self.covariance_type, self.reg_covar)
+        check_choice("covariance_type", self.covariance_type, GAUSSIAN_NAMES)
+        return GaussianFamily(self.covariance_type, self.reg_covar, check_dof(self.dof))
+
+    def _shuns_collapse(self) -> bool:
+        """scikit-learn's own models keep the most likely start, as they do there."""
+        return self.covariance_type not in GAUSSIAN_KINDS or self.dof is not None
+
+    def _layout(self) -> str:
+        """The one of scikit-learn's kinds whose shapes the attributes have."""
+        kind = self.covariance_type
+        return kind if kind in GAUSSIAN_KINDS else "diag" if kind.endswith("I") else "full"
 
     def _given_covariance(self) -> Covariance | None:
         if self.precisions_init is None:
             return None
-        m, d, kind = self.n_components, self.n_features_in_, self.covariance_type
+        m, d, kind = self.n_components, self.n_features_in_, self._layout()
         shape = {"full": (m, d, d), "tied": (d, d), "diag": (m, d), "spherical": (m,)}[kind]
         precisions = check_shaped("precisions_init", self.precisions_init, shape)
         if kind in ("diag", "spherical"):
@@ -107,7 +121,7 @@ class GaussianMixture(MixtureEstimator):
         return self._from_attribute(np.linalg.inv(precisions), d)
 
     def _from_attribute(self, values: Array, d: int) -> Covariance:
-        if self.covariance_type in ("full", "tied"):
+        if self._layout() in ("full", "tied"):
             return Full(values.reshape(-1, d, d))
         return Diagonal(np.broadcast_to(values.reshape(len(values), -1), (len(values), d)))
 
@@ -116,7 +130,7 @@ class GaussianMixture(MixtureEstimator):
         if not hasattr(self, "precisions_cholesky_"):
             return self._stated_covariance()
         d, factors = np.shape(self.means_)[1], np.asarray(self.precisions_cholesky_, float)
-        if self.covariance_type in ("diag", "spherical"):
+        if self._layout() in ("diag", "spherical"):
             return self._from_attribute(factors**-2, d)
         factors = factors.reshape(-1, d, d)
         if hasattr(self, "covariances_") and not np.tril(factors, -1).any():  # as a fit leaves them
@@ -140,6 +154,8 @@ class GaussianMixture(MixtureEstimator):
             values, factors, precisions = covariance.matrices, roots.mT, roots.mT @ roots
         else:
             values, factors, precisions = covariance.variances, scales, scales**2
+        if self._layout() == "full" and len(values) < len(self.means_):  # EEE holds one for all
+            index = np.zeros(len(self.means_), int)
         self.covariances_ = np.array(values[index])
         self.precisions_cholesky_ = np.array(factors[index], order="C")
         self.precisions_ = np.array(precisions[index])

@@ -11,7 +11,7 @@ import numpy as np
 from kowairo.mixture.mce import MCE
 from kowairo.runtime.archives import archive, archive_kind, check_format, write_archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds Student's t, which a reader of format 1 would score as Gaussian
 _ESTIMATOR = archive_kind("a saved kowairo estimator", "kowairo")
 
 
@@ -31,7 +31,7 @@ def load_estimator(path: str | PathLike[str]) -> Any:
     """An estimator that its `save` wrote. Nothing in the file is run."""
     with archive(Path(path), _ESTIMATOR) as arrays:
         index = json.loads(arrays["kowairo"].item())
-        check_format(Path(path), index["format"], FORMAT_VERSION)
+        check_format(Path(path), max(index["format"], FORMAT_VERSION), FORMAT_VERSION)
         return _decoded(index["estimator"], arrays)
 
 

@@ -111,7 +111,7 @@ def _tried(posterior: Posterior, old: _State, rows: Rows) -> _State | None:
 def _by_redundancy(state: _State, rows: Rows) -> list[int]:
     """The components, by how little likelihood the rows would lose without each."""
     sample = rows[:: max(len(rows) // _SAMPLE_ROWS, 1)]
-    shares = posteriors(state.posterior.density, sample.values)
+    shares = posteriors(state.posterior.density, sample)
     losses = -np.log(np.maximum(1 - shares, 1e-12))
     return np.argsort(
         np.average(losses, axis=0, weights=sample.weights if sample.total_weight else None)

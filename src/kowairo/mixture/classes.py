@@ -64,7 +64,8 @@ class Classes:
         if not len(heeded := np.flatnonzero(slopes)):
             return None
         clips = clips[heeded]
-        rows = Rows(clips.values, np.repeat(slopes[heeded] / clips.lengths, clips.lengths))
+        weights = np.repeat(slopes[heeded] / clips.lengths, clips.lengths)
+        rows = Rows(clips.values, weights, clips.portable)
         single = clips.values.dtype == np.float32
         found = accumulate(mixture.density, rows, moments_for(mixture), float32=single, exact=False)
         return gradient(self.family, mixture, found)
@@ -106,9 +107,7 @@ def _cut(clips: Sequences, labels: Array, counts: Array) -> tuple[Sequences, Arr
     """Each clip in so many nearly equal parts."""
     owners = np.repeat(np.arange(len(clips)), counts)
     ranks = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return Sequences(clips.values, (clips.lengths[owners] + ranks) // counts[owners]), labels[
-        owners
-    ]
+    return replace(clips, lengths=(clips.lengths[owners] + ranks) // counts[owners]), labels[owners]
 
 
 def _hold_out(

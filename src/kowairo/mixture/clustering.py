@@ -27,10 +27,10 @@ class Codebook:
     @classmethod
     def around(cls, centres: Array, rows: Rows) -> "Codebook":
         """Given centres, with the distortion that they leave in the first rows."""
-        rows = Rows(rows[:SCAN_ROWS].values)
+        rows = replace(rows[:SCAN_ROWS], weights=None)
         if not np.isfinite(centres).all():
             raise not_finite(rows.values)
-        _, scores = best(cls(centres, 1.0).density, rows.values)
+        _, scores = best(cls(centres, 1.0).density, rows)
         return _measured(centres, rows, -2 * scores)
 
     @cached_property
@@ -40,7 +40,7 @@ class Codebook:
 
     def nearest(self, rows: Rows) -> tuple[Array, Array]:
         """(n,) twice: each row's nearest centre, and its squared distance to it."""
-        cells, scores = best(self.density, rows.values, float32=True)
+        cells, scores = best(self.density, rows, float32=True)
         return cells, -2 * self.distortion * scores
 
     def cells(self, rows: Rows) -> Statistics:
@@ -130,7 +130,7 @@ def sample_of(rows: Rows, m: int, rng: np.random.Generator) -> Rows:
     if len(rows) <= 2 * size:
         return rows[:]
     chances = None if rows.weights is None else rows.weights / rows.total_weight
-    return Rows(rows[np.sort(rng.choice(len(rows), size, p=chances))].values).native()
+    return replace(rows[np.sort(rng.choice(len(rows), size, p=chances))], weights=None).native()
 
 
 def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.Generator) -> Rows:
@@ -152,7 +152,8 @@ def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.G
         kept = np.flatnonzero(lots < chances)
         return block.values[kept], _weighted(block[kept], 1 / chances[kept])
 
-    return Rows(*map(np.concatenate, zip(*rows.scan(drawn), strict=True))).native()
+    values, weights = map(np.concatenate, zip(*rows.scan(drawn), strict=True))
+    return Rows(values, weights, rows.portable).native()
 
 
 def _first_centre(rows: Rows, rng: np.random.Generator) -> Codebook:

@@ -11,6 +11,8 @@ from kowairo.runtime.arrays import Array
 # Up to this many columns, d×d matrices cost about as much as the Woodbury form and are more exact.
 MAX_DENSE_COLUMNS = 64
 
+_FEW_PRODUCTS = 50_000  # below this, a loop in Python costs more than LAPACK's needless arithmetic
+
 
 class SingularCovarianceError(ValueError):
     def __init__(self) -> None:
@@ -34,6 +36,8 @@ def inverse_root(matrices: Array) -> Array:
         lower = np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         raise SingularCovarianceError from None
+    if lower.size * lower.shape[1] <= _FEW_PRODUCTS:
+        return np.linalg.inv(lower.mT).mT  # which pivots nowhere in an upper triangle
     reciprocals = 1 / np.einsum("mii->mi", lower)
     lower *= -reciprocals[:, :, None]
     inverse = np.zeros_like(lower)
@@ -44,12 +48,17 @@ def inverse_root(matrices: Array) -> Array:
 
 
 def _log_determinants(inverse_roots: Array) -> Array:
-    return -2 * np.log(np.einsum("mii->mi", inverse_roots)).sum(axis=1)
+    return -2 * np.log(inverse_roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
 
 
 def summed_like(by_component: Array, parameter: Array) -> Array:
     """Summed over the components, if they share the parameter."""
     return by_component if len(parameter) > 1 else by_component.sum(axis=0, keepdims=True)
+
+
+def pooled(weights: Array, values: Array) -> Array:
+    """The weighted mean over components, with a first axis of length 1."""
+    return (weights @ values.reshape(len(values), -1)).reshape(1, *values.shape[1:])
 
 
 def diagonal_matrices(diagonals: Array) -> Array:
@@ -63,6 +72,9 @@ class Diagonal:
     @property
     def matrices(self) -> Array:
         return diagonal_matrices(self.variances)
+
+    def times(self, factors: Array) -> "Diagonal":
+        return Diagonal(self.variances * factors[:, None])
 
     @cached_property
     def whitening(self) -> Whitening:
@@ -78,7 +90,10 @@ class Full:
 
     @property
     def variances(self) -> Array:
-        return np.einsum("mii->mi", self.matrices)
+        return self.matrices.diagonal(axis1=1, axis2=2)
+
+    def times(self, factors: Array) -> "Full":
+        return Full(self.matrices * factors[:, None, None])
 
     @cached_property
     def whitening(self) -> Whitening:
@@ -100,6 +115,11 @@ class Factored:
     @cached_property
     def matrices(self) -> Array:
         return self.loadings @ self.loadings.mT + diagonal_matrices(self.noise)
+
+    def times(self, factors: Array) -> "Factored":
+        return Factored(
+            self.loadings * factors[:, None, None] ** 0.5, self.noise * factors[:, None]
+        )
 
     @cached_property
     def _weighted_loadings(self) -> Array:

@@ -11,6 +11,7 @@ from kowairo.runtime.arrays import Array
 _MAX_REACH = 1e3
 _MAX_CANCELLATION = 1e4
 _MAX_VARIANCE = 1e20
+_MAX_DOF = 1e3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Density:
 
     A triangular product costs as much as expanding the square in x, and it does not cancel when
     a component is tight and far from the origin.
+
+    With `dof`, the components are Student's t, and `student.py` turns the same peaks and
+    distances into their densities.
     """
 
     peaks: Array  # (M,)
@@ -34,26 +38,33 @@ class Density:
     variances: Array  # (M or 1, d), only to judge the conditioning
     scales: Array | None  # (M or 1, d)
     projections: Array | None  # (M or 1, d or q, d)
+    dof: Array | None = None  # (M,): ν
 
     @cached_property
     def centre(self) -> Array:
         """The point of the means' box nearest zero: subtracting it costs no row any digits."""
         return np.minimum(np.maximum(self.means.min(axis=0), 0), self.means.max(axis=0))
 
+    @property
+    def precisions(self) -> Array:
+        """(M or 1, d): the diagonal of each Σ⁻¹."""
+        if self.projections is None:
+            assert self.scales is not None
+            return self.scales**2
+        along = np.einsum("mkd,mkd->md", self.projections, self.projections)
+        return along if self.scales is None else self.scales**2 - along
+
     @cached_property
     def fits_float32(self) -> bool:
         """Whether single precision scores and sums these components accurately."""
-        if self.scales is not None:
-            precisions = self.scales**2
-        else:
-            assert self.projections is not None
-            precisions = np.einsum("mkd,mkd->md", self.projections, self.projections)
+        precisions = self.precisions if self.scales is None else self.scales**2
         reach = ((self.means - self.centre) ** 2 * precisions).sum(axis=1).max()
         cancellation = (self.variances * precisions).sum(axis=1).max()
         return bool(
             reach < _MAX_REACH**2
             and cancellation < _MAX_CANCELLATION
             and max(self.variances.max(), precisions.max()) < _MAX_VARIANCE
+            and (self.dof is None or self.dof.max() < _MAX_DOF)
         )
 
     @property

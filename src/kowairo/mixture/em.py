@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.density import Density
 from kowairo.mixture.estep import accumulate, uses_float32
-from kowairo.mixture.families import Family, GaussianFamily
+from kowairo.mixture.families import Family, GaussianFamily, updated
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
@@ -33,9 +34,7 @@ def improve(
 ) -> tuple[Mixture, float]:
     """One iteration: the next model, and the mean log-likelihood of the given one."""
 
-    def update(statistics: Statistics) -> Mixture:
-        return family.update(statistics, mixture.covariance)
-
+    update = partial(updated, family, previous=mixture)
     moments = family.moments(mixture.means, mixture.covariance)
     return step(mixture.density, rows, moments, update, hard=False, float32=float32)
 
@@ -44,10 +43,10 @@ def blend(family: Family, mixture: Mixture, rows: Rows, share: float) -> tuple[M
     """One step of online EM: the rows count for this `share`, and the model for the rest."""
     moments = family.moments(mixture.means, mixture.covariance)
     new = accumulate(mixture.density, rows, moments) * (1 / rows.total_weight)
-    if isinstance(family, GaussianFamily):  # the model's share has its ridge in it already
-        family = replace(family, ridge=share * family.ridge)
+    if isinstance(family, GaussianFamily):  # the model's share has its floor in it already
+        family = replace(family, floor=share * family.floor)
     blended = new * share + mixture.statistics(moments) * (1 - share)
-    return family.update(blended, mixture.covariance), new.log_likelihood
+    return updated(family, blended, mixture), new.log_likelihood
 
 
 def fit(

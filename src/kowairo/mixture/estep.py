@@ -1,26 +1,37 @@
-"""The E-step: one blocked, threaded pass over rows, for statistics or for results by row."""
+"""The E-step: one blocked, threaded pass over rows, for statistics or for results by row.
+
+NaN marks a value that is missing at random. Complete rows go to the compiled backend, unless they
+are `portable` or it cannot run here, and the others to the portable one.
+"""
 
 import math
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from importlib import import_module
+from typing import Any, TypeVar
 
 import numpy as np
 
+from kowairo.mixture.backends import portable
+from kowairo.mixture.backends.protocol import Backend, NotFiniteError, Wanted
 from kowairo.mixture.density import Density
-from kowairo.mixture.kernel import sweep
-from kowairo.mixture.packing import Outputs, Packed, Scratch, Totals
-from kowairo.mixture.rows import Rows
+from kowairo.mixture.devices import is_foreign, on_host
+from kowairo.mixture.rows import SCAN_ROWS, Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
-from kowairo.runtime.threads import in_waves, thread_count
 
-# Sizes of a pass, in multiplications
-_WORTH_FLOAT32 = 2e6
-_WORTH_A_THREAD = 8e6
-_LONGEST_PART = 1e10  # so that Ctrl-C is heard
+Result = TypeVar("Result")
 
-_LARGEST_COPY = 1 << 23  # bytes of rows that a thread converts at a time
+_WORTH_FLOAT32 = 2e6  # multiplications in a pass
+_WORTH_COMPILING = 2e5  # cells times components: the portable pass takes under a millisecond
 _MAX_DRIFT = 30  # standard deviations from origin to mean, past which squares cancel
+_GLANCE = 64  # rows in which to look for NaN, before a pass that would find it anyway
+
+_failures: list[Exception] = []  # of the compiled backend, in this process
 
 
 def accumulate(
@@ -41,32 +52,27 @@ def accumulate(
     statistics = rows.total(partial(_measured, density, moments, hard, float32))
     if not exact:
         return statistics
-    rounding = 1e-15 * np.abs(statistics.origins)
-    if (np.abs(statistics.shifts) > _MAX_DRIFT * np.sqrt(statistics.variances) + rounding).any():
+    excess = np.abs(statistics.shifts) - _MAX_DRIFT * np.sqrt(statistics.variances)
+    if excess.max() > 0 and (excess > 1e-15 * np.abs(statistics.origins)).any():
         moments = replace(moments, origins=statistics.means)
         statistics = rows.total(partial(_measured, density, moments, hard, float32))
     return statistics
 
 
-def log_densities(density: Density, values: Array, *, float32: bool = False) -> Array:
-    """(n,): the log-density of each row."""
-    out = Outputs(log_densities=np.empty(len(values)))
-    _pass(density, Rows(values), None, out, False, float32)
-    return out.log_densities
+def log_densities(density: Density, rows: Rows | Array, *, float32: bool = False) -> Array:
+    """(n,): the log-density of the values that each row has."""
+    return _by_row(density, rows, "log_densities", float32)[0]
 
 
-def best(density: Density, values: Array, *, float32: bool = False) -> tuple[Array, Array]:
+def best(density: Density, rows: Rows | Array, *, float32: bool = False) -> tuple[Array, Array]:
     """(n,) twice: the most probable component of each row, and log(its weight · its density)."""
-    out = Outputs(np.empty(len(values)), np.empty(len(values), np.int64))
-    _pass(density, Rows(values), None, out, True, float32)
-    return out.labels, out.log_densities
+    labels, scores = _by_row(density, rows, "best", float32)
+    return labels, scores
 
 
-def posteriors(density: Density, values: Array, *, float32: bool = False) -> Array:
+def posteriors(density: Density, rows: Rows | Array, *, float32: bool = False) -> Array:
     """(n, M): the probability of each component, given each row."""
-    out = Outputs(posteriors=np.empty((len(values), len(density.peaks))))
-    _pass(density, Rows(values), None, out, False, float32)
-    return out.posteriors
+    return _by_row(density, rows, "posteriors", float32)[0]
 
 
 def uses_float32(density: Density, n_rows: int) -> bool:
@@ -74,75 +80,89 @@ def uses_float32(density: Density, n_rows: int) -> bool:
     return n_rows * density.cost > _WORTH_FLOAT32 and density.fits_float32
 
 
-def _measured(
-    density: Density, moments: Moments, hard: bool, float32: bool, rows: Rows
-) -> Statistics:
-    statistics = _pass(density, rows, moments, Outputs(), hard, float32)
-    assert statistics is not None
-    return statistics
-
-
-def _pass(
-    density: Density, rows: Rows, moments: Moments | None, out: Outputs, hard: bool, float32: bool
-) -> Statistics | None:
-    float32 = float32 and uses_float32(density, len(rows))
-    model = Packed.of(density, moments, np.float32 if float32 else np.float64)
-
-    def run(part: slice) -> tuple[Totals, float]:
-        totals = Totals.zeros(model, moments)
-        work = Scratch.allocate(model, totals)
-        return totals, sweep(*_arguments(rows[part]), model, hard, work, totals, out.part(part))
-
-    parts, threads = _split(density, rows)
-    results = in_waves(run, parts, threads)
-    totals, log_likelihood = next(results)
-    for more, more_likelihood in results:
-        log_likelihood += more_likelihood
-        for total, addend in zip(totals, more, strict=True):
-            total += addend
-
-    # Any NaN, infinity or overflow reaches this sum, which saves a pass to look for them.
-    if not math.isfinite(log_likelihood) or not np.isfinite(totals.squares).all():
-        if float32:
-            return _pass(density, rows, moments, out, hard, float32=False)
-        raise not_finite(rows.values)
-    return None if moments is None else totals.unpack(model, moments, log_likelihood)
-
-
-def _split(density: Density, rows: Rows) -> tuple[list[slice], int]:
-    """Equal parts of the rows, and the number of threads to give them to."""
-    n, d = rows.values.shape
-    work = n * (density.cost + 8 * d)
-    threads = 1 if work < 2 * _WORTH_A_THREAD else min(thread_count(), int(work / _WORTH_A_THREAD))
-    copied = 8 * n * (0 if rows.is_native else d) + 8 * n * (rows.weights is not None)
-    count = threads * math.ceil(max(work / _LONGEST_PART, copied / _LARGEST_COPY, 1) / threads)
-    return [slice(n * i // count, n * (i + 1) // count) for i in range(count)], threads
-
-
-def _arguments(rows: Rows) -> list[Array]:
-    """Singles, doubles and weights, all read-only so that they have one type for Numba."""
-    values = rows.native().values
-    arrays = [
-        values if values.dtype == dtype else np.empty((0, values.shape[1]), dtype)
-        for dtype in (np.float32, np.float64)
-    ]
-    arrays.append(
-        np.empty(0) if rows.weights is None else np.require(rows.weights, "f8", ("C", "A", "E"))
-    )
-    views = [array.view() for array in arrays]
-    for view in views:
-        view.flags.writeable = False
-    return views
+def is_small(values: Array, n_components: int) -> bool:
+    """Whether a table's passes would never repay loading the compiler."""
+    return math.prod(values.shape) * n_components <= _WORTH_COMPILING
 
 
 def not_finite(values: Array) -> ValueError:
     """The error for rows that gave a result that is not finite."""
-    low, high = values.min(), values.max()
-    if np.isnan(low):
-        return ValueError("Input X contains NaN. Drop or impute the missing values first.")
+    values = on_host(values)
+    low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     if np.isinf(low) or np.isinf(high):
-        return ValueError("Input X contains infinity.")
+        return ValueError("Input X contains infinity. Only NaN marks a missing value.")
     return ValueError(
         f"Input X has values from {low:.3g} to {high:.3g}, whose squared distances overflow "
         "float64. Rescale the columns."
     )
+
+
+def _measured(
+    density: Density, moments: Moments, hard: bool, float32: bool, rows: Rows
+) -> Statistics:
+    def work(backend: Backend, part: Rows, single: bool) -> Statistics:
+        return backend.statistics(density, part, moments, hard, single)
+
+    return reduce(operator.add, (found for _, found in _routed(work, density, rows, float32)))
+
+
+def _by_row(
+    density: Density, given: Rows | Array, wanted: Wanted, float32: bool
+) -> tuple[Array, ...]:
+    def work(backend: Backend, part: Rows, single: bool) -> tuple[Array, ...]:
+        return backend.by_row(density, part, wanted, single)
+
+    rows, wholes = given if isinstance(given, Rows) else Rows(given), tuple[Array, ...]()
+    for chosen, parts in _routed(work, density, rows, float32):
+        if chosen is None:
+            return parts
+        wholes = wholes or tuple(np.empty((len(rows), *p.shape[1:]), p.dtype) for p in parts)
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[chosen] = part
+    return wholes
+
+
+def _routed(
+    work: Callable[[Backend, Rows, bool], Result], density: Density, rows: Rows, float32: bool
+) -> Iterator[tuple[Array | None, Result]]:
+    """The result for all the rows; or, where some have holes, for each part, with its rows."""
+
+    def attempt(backend: Backend, part: Rows) -> Result:
+        if float32 and uses_float32(density, len(part)):
+            try:
+                return work(backend, part, True)
+            except NotFiniteError:
+                pass
+        return work(backend, part, False)
+
+    def compiled(part: Rows) -> Result:
+        try:
+            backend: Any = import_module("kowairo.mixture.backends.compiled")
+            return attempt(backend, part)
+        except (ImportError, NotImplementedError) as error:
+            _failures.append(error)
+            warnings.warn(f"The compiled E-step cannot run here: {error}", stacklevel=2)
+            return attempt(portable, part)
+
+    try:
+        refused = _failures or os.environ.get("KOWAIRO_BACKEND") == "portable"
+        if rows.portable or refused or is_foreign(rows.values):
+            yield None, attempt(portable, rows)
+            return
+        if not math.isnan(rows.values[:_GLANCE].max(initial=0)):
+            try:
+                yield None, compiled(rows)
+                return
+            except NotFiniteError:
+                if not rows.has_holes:
+                    raise
+        for start in range(0, len(rows), SCAN_ROWS):
+            whole = ~np.isnan(rows.values[start : start + SCAN_ROWS]).any(axis=1)
+            if 8 * whole.sum() < len(whole) or is_small(rows.values, len(density.peaks)):
+                whole[:] = False
+            if len(chosen := start + np.flatnonzero(whole)):
+                yield chosen, compiled(rows[chosen])
+            if len(chosen := start + np.flatnonzero(~whole)):
+                yield chosen, attempt(portable, rows[chosen])
+    except NotFiniteError:
+        raise not_finite(rows.values) from None

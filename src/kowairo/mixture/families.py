@@ -5,76 +5,92 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from kowairo.mixture.covariance import MAX_DENSE_COLUMNS, Covariance, Diagonal, Factored, Full
+from kowairo.mixture import geometry, student
+from kowairo.mixture.covariance import (
+    MAX_DENSE_COLUMNS,
+    Covariance,
+    Diagonal,
+    Factored,
+    Full,
+    pooled,
+)
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
-GAUSSIAN_KINDS = ("full", "tied", "diag", "spherical")
+# scikit-learn's structures, by their codes in R's mclust
+GAUSSIAN_KINDS = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
+GAUSSIAN_NAMES = (*GAUSSIAN_KINDS, *geometry.CODES)
 
 # The paper's structures, by their names in R's pgmm
 TIES = {"none": "UUU", "noise": "UCU", "loadings": "CUU", "both": "CCU"}
 
-Noise: TypeAlias = Literal["own", "shared", "own_level", "shared_level", "own_scale", "own_shape"]
-
 # pgmm's first letter says whether the loadings are common (C) or unconstrained (U). The rest
-# describe the noise Ψ: a level is a multiple of I, and a shape is diagonal with determinant 1.
-_NOISES: dict[str, Noise] = {
-    "CC": "shared_level",
-    "CU": "shared",
-    "UC": "own_level",
-    "UU": "own",
-    "CUU": "own_scale",
-    "UCU": "own_shape",
-}
+# describe the noise Ψ, whose volume and shape are given here in mclust's letters.
+_NOISES = {"CC": "EI", "CU": "EE", "UC": "VI", "UU": "VV", "CUU": "VE", "UCU": "EV"}
 FACTOR_CODES = tuple(loadings + noise for noise in _NOISES for loadings in "CU")
 
-_CYCLES = 3  # updates of W and Ψ for one pass over the data, where the full scatter is at hand
+# Student's degrees of freedom: none for a Gaussian, a number, or fitted for each component
+Dof: TypeAlias = float | Literal["fit"] | None
+
+_CYCLES = 3  # of an update with no closed form, for one pass over the data
+_FIRST_CYCLES = 30  # where there is no earlier covariance to go on from
 
 
 def _weights(statistics: Statistics) -> Array:
-    counts = statistics.counts + 1e-15 * statistics.counts.mean()  # an empty one may revive
-    return counts / counts.sum()
+    total = statistics.counts.sum()
+    least = 1e-15 * total / len(statistics.counts)  # an empty one may revive
+    return (statistics.counts + least) / (total * (1 + 1e-15))
 
 
-def _row_means(values: Array) -> Array:
-    return values.mean(axis=1, keepdims=True).repeat(values.shape[1], axis=1)
-
-
-def pooled(weights: Array, values: Array) -> Array:
-    """The weighted mean over components, with a first axis of length 1."""
-    return (weights @ values.reshape(len(values), -1)).reshape(1, *values.shape[1:])
+def _n_others(m: int, d: int, dof: Dof) -> int:
+    """The weights, the means and the degrees of freedom."""
+    return m - 1 + m * d + (m if dof == "fit" else 0)
 
 
 @dataclass(frozen=True)
 class GaussianFamily:
-    """Gaussians of one of `GAUSSIAN_KINDS`. `ridge` is added to every variance."""
+    """Covariances of one of `GAUSSIAN_NAMES`. `floor` is added to every variance."""
 
     kind: str
-    ridge: float | Array = 0.0
+    floor: float | Array = 0.0
+    dof: Dof = None
+
+    @property
+    def code(self) -> str:
+        return GAUSSIAN_KINDS.get(self.kind, self.kind)
+
+    @property
+    def own_volumes(self) -> bool:
+        return self.code[0] == "V"
 
     def n_parameters(self, m: int, d: int) -> int:
-        pairs = d * (d + 1) // 2
-        spread = {"full": m * pairs, "tied": pairs, "diag": m * d, "spherical": m}[self.kind]
-        return m - 1 + m * d + spread
+        return _n_others(m, d, self.dof) + geometry.n_parameters(self.code, m, d)
 
     def moments(self, means: Array, covariance: Covariance | None = None) -> Moments:
-        return Moments(means, dense=self.kind in ("full", "tied"))
+        return Moments(means, dense=self.code[2] != "I")
 
     def constrained(self, change: Array) -> Array:
         """The part of a change in the log variances that stays within the family."""
-        return _row_means(change) if self.kind == "spherical" else change
+        return geometry.constrained(self.code, change)
 
-    def update(self, statistics: Statistics, previous: Covariance | None = None) -> Mixture:
-        weights = _weights(statistics)
-        if self.kind in ("diag", "spherical"):
-            variances = statistics.variances + self.ridge
-            if self.kind == "spherical":
-                variances[:] = variances.mean(axis=1, keepdims=True)
+    def update(
+        self, statistics: Statistics, previous: Covariance | None = None, cycles: int = 0
+    ) -> Mixture:
+        weights, code = _weights(statistics), self.code
+        cycles = cycles or (_CYCLES if previous else _FIRST_CYCLES)
+        if code[2] == "I":
+            variances = statistics.variances + self.floor
+            if code != "VVI":
+                before = previous.variances if previous else pooled(weights, variances) + 1e-100
+                variances = geometry.aligned(code, weights, variances, before, cycles)
             return Mixture(weights, statistics.means, Diagonal(variances))
         matrices = statistics.covariances
-        matrices = pooled(weights, matrices) if self.kind == "tied" else matrices.copy()
-        np.einsum("mii->mi", matrices)[:] += self.ridge
+        matrices = pooled(weights, matrices) if code == "EEE" else matrices
+        matrices = matrices + self.floor * np.eye(matrices.shape[1])
+        if code not in ("EEE", "VVV"):
+            before = previous.matrices if previous else pooled(weights, matrices)
+            matrices = geometry.oriented(code, weights, matrices, before, cycles)
         return Mixture(weights, statistics.means, Full(matrices))
 
 
@@ -85,27 +101,29 @@ class FactorFamily:
     code: str
     n_factors: int
     floor: float | Array = 0.0
+    dof: Dof = None
 
     @property
     def shares_loadings(self) -> bool:
         return self.code[0] == "C"
 
     @property
-    def noise(self) -> Noise:
+    def shares_noise(self) -> bool:
+        return self._noise in ("EE", "EI")
+
+    @property
+    def own_volumes(self) -> bool:
+        return self._noise[0] == "V" and not self.shares_loadings
+
+    @property
+    def _noise(self) -> str:
         return _NOISES[self.code[1:]]
 
     def n_parameters(self, m: int, d: int) -> int:
         q = self.n_factors
         loadings = d * q - q * (q - 1) // 2  # less the rotations, which leave WWᵀ as it is
-        noise = {
-            "own": m * d,
-            "shared": d,
-            "own_level": m,
-            "shared_level": 1,
-            "own_scale": m + d - 1,
-            "own_shape": 1 + m * (d - 1),
-        }[self.noise]
-        return m - 1 + m * d + loadings * (1 if self.shares_loadings else m) + noise
+        loadings *= 1 if self.shares_loadings else m
+        return _n_others(m, d, self.dof) + loadings + geometry.n_parameters(self._noise, m, d)
 
     def moments(self, means: Array, covariance: Covariance | None = None) -> Moments:
         """The full scatter S where columns are few, and otherwise only βS."""
@@ -149,7 +167,7 @@ class FactorFamily:
         second = old.factor_covariances + old.regressions @ cross  # (M, q, q): Z, the mean of zzᵀ
         if self.shares_loadings:
             trust = weights[:, None] / old.noise  # (M, d); equation 12, one row of W at a time
-            normal = np.tensordot(trust, second, axes=(0, 0))
+            normal = (trust.T @ second.reshape(len(second), -1)).reshape(-1, *second.shape[1:])
             target = np.einsum("md,mdq->dq", trust, cross)
             loadings = np.linalg.solve(normal, target[..., None])[None, ..., 0]
             residuals = variances + np.einsum(
@@ -162,57 +180,54 @@ class FactorFamily:
         # Parameter expansion: let the factors' covariance be fitted too, and fold it into W. It is
         # I at a fixed point, and elsewhere it saves the many steps that W's length would take.
         loadings = loadings @ np.linalg.cholesky(second)
-        return replace(old, loadings=loadings, noise=self.fit_noise(weights, residuals, old.noise))
-
-    def has_collapsed(self, mixture: Mixture) -> bool:
-        """Whether some component has shrunk to the floor in a column that varies.
-
-        Such a component has a few rows, or equal values, and its likelihood has no limit. Noise
-        that is at the floor only because the factors explain a column is no collapse.
-        """
-        weights, means, density = mixture.weights, mixture.means, mixture.density
-        assert density.projections is not None
-        precisions = (density.projections**2).sum(axis=1)
-        if density.scales is not None:
-            precisions = density.scales**2 - precisions
-        overall = weights @ ((means - weights @ means) ** 2 + density.variances)
-        return bool(((precisions * self.floor > 0.05) & (overall > 1e3 * self.floor)).any())
+        return Factored(loadings, self.fit_noise(weights, residuals, old.noise))
 
     def constrained(self, change: Array) -> Array:
         """The part of a change in log Ψ that stays within the family."""
-        if self.noise in ("own", "shared"):
-            return change
-        scales = _row_means(change)
-        if self.noise == "own_scale":
-            return scales + (change - scales).mean(axis=0)
-        return scales.mean() + change - scales if self.noise == "own_shape" else scales
+        return geometry.constrained(self._noise, change)
 
     def fit_noise(self, weights: Array, residuals: Array, previous: Array) -> Array:
         """The family's most likely Ψ, given each component's (M, d) unexplained variances."""
-        kind = self.noise
-        if kind in ("own_scale", "own_shape"):
-            residuals = np.maximum(residuals, np.maximum(self.floor, 1e-300))
-            if kind == "own_shape":
-                scales = np.exp(np.log(residuals).mean(axis=1, keepdims=True))
-                return residuals / scales * pooled(weights, scales)
-            scales = (residuals / previous[0]).mean(axis=1, keepdims=True)
-            return scales * pooled(weights, residuals / scales)
-        if kind in ("shared", "shared_level"):
-            residuals = pooled(weights, residuals)
-        if kind in ("own", "shared"):
-            return np.maximum(residuals, self.floor)
-        levels = np.maximum(residuals.mean(axis=1, keepdims=True), np.max(self.floor))
-        return levels.repeat(residuals.shape[1], axis=1)
+        return geometry.diagonals(self._noise, weights, residuals, previous, self.floor)
 
 
 Family: TypeAlias = GaussianFamily | FactorFamily
 
 
+def updated(family: Family, statistics: Statistics, previous: Mixture) -> Mixture:
+    """The M-step, for Gaussians or for Student's t."""
+    if statistics.tails is None:
+        return family.update(statistics, previous.covariance)
+    mixture = family.update(student.as_gaussian(statistics), previous.covariance)
+    fixed = None if family.dof == "fit" else previous.dof
+    dof, factors = student.fit_tails(statistics, fixed, family.own_volumes)
+    return replace(mixture, covariance=mixture.covariance.times(factors), dof=dof)
+
+
+def with_tails(family: Family, mixture: Mixture) -> Mixture:
+    """A start of Gaussians, as one of the family's components."""
+    if family.dof is None:
+        return mixture
+    dof = student.FIRST_DOF if family.dof == "fit" else float(family.dof)
+    return replace(mixture, dof=np.full(len(mixture.weights), dof))
+
+
+def has_collapsed(family: Family, mixture: Mixture) -> bool:
+    """Whether some component has shrunk to the floor in a column that varies.
+
+    Such a component has a few rows, or equal values, and its likelihood has no limit. Noise
+    that is at the floor only because the factors explain a column is no collapse.
+    """
+    weights, means, density = mixture.weights, mixture.means, mixture.density
+    overall = weights @ ((means - weights @ means) ** 2 + density.variances)
+    return bool(((density.precisions * family.floor > 0.05) & (overall > 1e3 * family.floor)).any())
+
+
 def family_named(structure: str, n_factors: int, floor: float | Array) -> Family:
-    """The family for a kind of Gaussian, a tie, or one of pgmm's codes."""
-    if structure in GAUSSIAN_KINDS:
+    """The family for a kind of Gaussian, a tie, or a code of mclust's or pgmm's."""
+    if structure in GAUSSIAN_NAMES:
         return GaussianFamily(structure, floor)
     if TIES.get(structure, structure) not in FACTOR_CODES:
-        known = ", ".join([*TIES, *GAUSSIAN_KINDS, *FACTOR_CODES])
+        known = ", ".join([*TIES, *GAUSSIAN_NAMES, *FACTOR_CODES])
         raise ValueError(f"There is no structure {structure!r}. The structures are {known}.")
     return FactorFamily(TIES.get(structure, structure), n_factors, floor)

@@ -1,5 +1,6 @@
 """Training data, as the E-step and the starts see it."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,12 +26,14 @@ class Rows:
 
     values: Array  # (n, d)
     weights: Array | None = None  # (n,)
+    portable: bool = False  # whether to spare them the compiler
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Array) -> "Rows":
-        return Rows(self.values[rows], None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(self.values[rows], weights, self.portable)
 
     def total(self, measure: "Callable[[Rows], Statistics]") -> Statistics:
         """The sum of the statistics of its parts."""
@@ -44,6 +47,17 @@ class Rows:
     def total_weight(self) -> float:
         return float(len(self) if self.weights is None else self.weights.sum(dtype=np.float64))
 
+    @cached_property
+    def has_holes(self) -> bool:
+        """Whether any value is missing, as NaN."""
+        return any(self.scan(lambda block, _: math.isnan(block.values.min())))
+
+    @cached_property
+    def observed(self) -> tuple[Array, Array]:
+        """(d,) twice: the weight of the values that each column has, and their weighted sum."""
+        counts, sums = np.sum(list(self.scan(_observed)), axis=0)
+        return counts, sums
+
     @property
     def is_native(self) -> bool:
         """Whether the kernel reads the values as they lie."""
@@ -53,3 +67,11 @@ class Rows:
     def native(self) -> "Rows":
         dtype = np.float32 if self.values.dtype == np.float32 else np.float64
         return replace(self, values=np.require(self.values, dtype, ("C", "A", "E")))
+
+
+def _observed(block: Rows, start: int) -> tuple[Array, Array]:
+    present = ~np.isnan(block.values)
+    weights = np.ones(len(block)) if block.weights is None else block.weights
+    with np.errstate(invalid="ignore"):  # infinity is reported later
+        sums = np.einsum("n,nd->d", weights, np.where(present, block.values, 0))
+    return np.einsum("n,nd->d", weights, present), sums

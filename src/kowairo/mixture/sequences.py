@@ -8,6 +8,7 @@ import numpy as np
 
 from kowairo.mixture.estep import log_densities
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
 
 
@@ -15,6 +16,7 @@ from kowairo.runtime.arrays import Array
 class Sequences:
     values: Array  # (n, d), one sequence after another
     lengths: Array  # (C,), all positive
+    portable: bool = False  # as for `Rows`
 
     @classmethod
     def of(cls, tables: Sequence[Array]) -> "Sequences":
@@ -29,7 +31,7 @@ class Sequences:
     def spans(self, starts: Array, lengths: Array) -> "Sequences":
         """Runs of the rows, as sequences of their own."""
         jumps = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-        return Sequences(self.values[jumps + np.arange(len(jumps))], lengths)
+        return Sequences(self.values[jumps + np.arange(len(jumps))], lengths, self.portable)
 
     @cached_property
     def starts(self) -> Array:
@@ -40,6 +42,8 @@ class Sequences:
         totals = np.empty((len(mixtures), len(self)))
         single = self.values.dtype == np.float32
         for mixture, total in zip(mixtures, totals, strict=True):
-            by_row = log_densities(mixture.density, self.values, float32=single)
+            by_row = log_densities(
+                mixture.density, Rows(self.values, None, self.portable), float32=single
+            )
             total[:] = by_row if len(by_row) == len(self) else np.add.reduceat(by_row, self.starts)
         return (totals / self.lengths).T

@@ -7,12 +7,55 @@ import numpy as np
 from kowairo.mixture import em
 from kowairo.mixture.clustering import METHODS, sample_of
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import accumulate, best
+from kowairo.mixture.estep import accumulate, best, not_finite
 from kowairo.mixture.families import Family, GaussianFamily
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
+
+_REFERENCES = 256  # rows among which to look for neighbours, or more for many components
+_ISOLATION = 2  # how much further a stray row's neighbours are than their own
+
+
+def tidied(family: Family, rows: Rows, m: int, rng: np.random.Generator) -> Rows:
+    """Rows that k-means can take, and that every start is made from.
+
+    Where there are holes, they are a sample with the columns' means filled in. For Student's t
+    they are a sample without its stray rows, which k-means would give components of their own.
+    """
+    if not rows.has_holes and family.dof is None:
+        return rows
+    sample = sample_of(rows, m, rng)
+    values = sample.values.astype(np.float64)
+    if np.isinf(values).any():
+        raise not_finite(values)
+    if rows.has_holes:
+        counts, sums = rows.observed
+        if not np.isfinite(sums).all():
+            raise not_finite(sums)
+        values = np.where(np.isnan(values), sums / counts, values)
+    sample = replace(sample, values=values)
+    return sample if family.dof is None else sample[np.flatnonzero(~_strays(values, m, rng))]
+
+
+def _strays(values: Array, m: int, rng: np.random.Generator) -> Array:
+    """(n,): the rows that belong to no group of a quarter of a component's share.
+
+    As with the local outlier factor, a row is judged beside its neighbours, so a cluster is kept
+    however wide it is.
+    """
+    chosen = rng.permutation(len(values))[: max(_REFERENCES, 16 * m)]
+    if (k := len(chosen) // (4 * m)) < 2:
+        return np.zeros(len(values), bool)
+    low, middle, high = np.percentile(values[chosen], [10, 50, 90], axis=0)
+    points = (values - middle) / np.where(high > low, high - low, np.ptp(values, axis=0) + 1e-300)
+    norms = np.vecdot(points, points)
+    gaps = norms[chosen] - 2 * points @ points[chosen].T
+    neighbours = np.argpartition(gaps, k, axis=1)[:, : k + 1]
+    reaches = np.take_along_axis(gaps, neighbours[:, k:], axis=1)[:, 0] + norms
+    usual = np.sort(reaches[chosen][neighbours], axis=1)[:, k // 4]
+    return reaches > _ISOLATION**2 * np.maximum(usual, np.median(reaches))
 
 
 def by_method(family: Family, rows: Rows, m: int, method: str, rng: np.random.Generator) -> Mixture:
@@ -62,7 +105,7 @@ def another(
 
 def _shaken(family: Family, rows: Rows, leader: Mixture, rng: np.random.Generator) -> Mixture:
     """Fitted to the leader's cells, with some rows moved at random and, at times, new loadings."""
-    m, labels = len(leader.weights), best(leader.density, rows.values)[0]
+    m, labels = len(leader.weights), best(leader.density, rows)[0]
     moved = rng.random(len(rows)) < rng.uniform(0, 0.6)
     labels[moved] = rng.integers(m, size=moved.sum())
     covariance = leader.covariance

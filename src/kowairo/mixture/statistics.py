@@ -26,6 +26,9 @@ class Statistics:
     """Posterior-weighted sums of δ = x − origin for each component, in float64.
 
     They add up: the statistics of parts of the data sum to those of the whole.
+
+    A missing cell adds its expectation. Under Student's t, r is the posterior times u, the weight
+    that the component gives the row, and only `tails` has the posterior p itself.
     """
 
     origins: Array  # (M, d)
@@ -35,6 +38,7 @@ class Statistics:
     products: Array | None = None  # (M, d, d): Σrδδᵀ; with probes B, (M, q, d): Σr(Bδ)δᵀ
     probes: Array | None = None  # (M, q, d)
     log_likelihood: float = 0.0
+    tails: Array | None = None  # (M, 2): Σp and Σp·E[log u]
 
     def __add__(self, other: "Statistics") -> "Statistics":
         other = other.about(self.origins)
@@ -45,6 +49,7 @@ class Statistics:
             squares=self.squares + other.squares,
             products=None if self.products is None else self.products + other.products,
             log_likelihood=self.log_likelihood + other.log_likelihood,
+            tails=None if self.tails is None else self.tails + other.tails,
         )
 
     def __mul__(self, factor: float) -> "Statistics":
@@ -55,11 +60,12 @@ class Statistics:
             squares=factor * self.squares,
             products=None if self.products is None else factor * self.products,
             log_likelihood=factor * self.log_likelihood,
+            tails=None if self.tails is None else factor * self.tails,
         )
 
     def about(self, origins: Array) -> "Statistics":
         """The same statistics, as if they had been taken about other origins."""
-        if np.array_equal(origins, self.origins):
+        if origins is self.origins or np.array_equal(origins, self.origins):
             return self
         step = self.origins - origins
         sums = self.sums + self.counts[:, None] * step

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kowairo.mixture import student
 from kowairo.mixture.density import Density
-from kowairo.mixture.simd import REGISTER_BYTES, STRIP_BYTES
+from kowairo.mixture.backends.simd import REGISTER_BYTES, STRIP_BYTES
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
@@ -42,6 +43,7 @@ class Packed(NamedTuple):
     means: Array  # (M, d)
     diagonals: Array  # (⌈M/4⌉, d or 0, 8): the means of four components, and then their scales
     tiles: Array  # (M or 0, ⌈k/4⌉, d, 4): the projection, four rows interleaved
+    tails: Array  # (M or 0, 4): for Student's t, −2/ν, −(ν + d)/2, the peak, and 1 + d/ν
     origins: Array  # (M or 0, D)
     probes: Array  # (M or 0, q in eights, D)
     negligible: float  # the share of the best posterior below which a row is not summed
@@ -72,9 +74,13 @@ class Packed(NamedTuple):
                 depth = _round_up(moments.probes.shape[1], 8)
                 probes = _padded(moments.probes, (m, depth, width), dtype)
 
-        peaks = (density.peaks * _BITS).astype(dtype)
+        peaks, tails = (density.peaks * _BITS).astype(dtype), np.empty((0, 4), dtype)
+        if (dof := density.dof) is not None:
+            heights = (density.peaks + student.constants(dof, d)[0, :, d]) * _BITS
+            tails = np.column_stack([-2 / dof / _BITS, -(dof + d) / 2, heights, 1 + d / dof])
+            peaks, tails = np.zeros_like(peaks), tails.astype(dtype)
         negligible = float(np.finfo(centre.dtype).eps) / 2
-        return cls(centre, peaks, means, diagonals, tiles, origins, probes, negligible)
+        return cls(centre, peaks, means, diagonals, tiles, tails, origins, probes, negligible)
 
 
 class Totals(NamedTuple):
@@ -84,6 +90,7 @@ class Totals(NamedTuple):
     sums: Array  # (M, D)
     squares: Array  # (M, D)
     products: Array  # (M, d or q in eights, D)
+    tails: Array  # (M or 0, 2, strip): Σr and Σr·log₂w, to be summed over the lanes
 
     @classmethod
     def zeros(cls, model: Packed, moments: Moments | None) -> "Totals":
@@ -92,11 +99,19 @@ class Totals(NamedTuple):
         if moments is not None and moments.dense:
             depth = _round_up(moments.origins.shape[1], 8)
         counts = np.zeros((m, REGISTER_BYTES // model.centre.itemsize))
-        return cls(counts, np.zeros((m, width)), np.zeros((m, width)), np.zeros((m, depth, width)))
+        tails = np.zeros((len(model.tails), 2, STRIP_BYTES // model.centre.itemsize))
+        return cls(counts, *np.zeros((2, m, width)), np.zeros((m, depth, width)), tails)
 
-    def unpack(self, model: Packed, moments: Moments, log_likelihood: float) -> Statistics:
+    def unpack(
+        self, density: Density, model: Packed, moments: Moments, log_likelihood: float
+    ) -> Statistics:
         d = moments.origins.shape[1]
-        products = None
+        products = tails = None
+        if density.dof is not None and self.tails.any():  # a hard pass takes none
+            tails = self.tails.sum(axis=2)
+            tails[:, 1] = (
+                tails[:, 0] * student.constants(density.dof, d)[1, :, d] - tails[:, 1] / _BITS
+            )
         if moments.probes is not None:
             products = self.products[:, : moments.probes.shape[1], :d]
         elif moments.dense:
@@ -111,6 +126,7 @@ class Totals(NamedTuple):
             products,
             moments.probes,
             log_likelihood,
+            tails,
         )
 
 
@@ -121,6 +137,7 @@ class Scratch(NamedTuple):
     columns: Array  # (D, strip): the latest strip, transposed
     scores: Array  # (M, strip)
     summary: Array  # (3, strip): log-density, label or softmax scale, weight
+    stretches: Array  # (2M or 0, strip): for Student's t, w and log₂w
     likelihoods: Array  # (strip,), float64
     members: Array  # (M, batch): each component's rows in the block
     masses: Array  # (M, batch): their weighted posteriors
@@ -136,7 +153,7 @@ class Scratch(NamedTuple):
         block = _round_up(min(_BLOCK_ROWS, _BLOCK_BYTES // model.centre.nbytes + 1), strip)
         block = block if listed else strip
         batch = BATCH + strip
-        vectors = _aligned((width + m + 3, strip), dtype)
+        vectors = _aligned((width + m + 3 + 2 * len(model.tails), strip), dtype)
         copies = _aligned((block + 2 * batch, width), dtype)
         weighted = copies[block + batch :]
         if depth > width or len(model.probes):
@@ -145,7 +162,8 @@ class Scratch(NamedTuple):
             copies[:block],
             vectors[:width],
             vectors[width : width + m],
-            vectors[width + m :],
+            vectors[width + m : width + m + 3],
+            vectors[width + m + 3 :],
             np.zeros(strip),
             np.empty((listed, batch), np.uint32),
             np.empty((listed, batch), dtype),

@@ -13,8 +13,8 @@ import math
 import numpy as np
 from numba import njit
 
-from kowairo.mixture.packing import BATCH, Outputs, Packed, Scratch, Totals
-from kowairo.mixture.simd import (
+from kowairo.mixture.backends.packing import BATCH, Outputs, Packed, Scratch, Totals
+from kowairo.mixture.backends.simd import (
     add_to,
     count_bits,
     exp2,
@@ -106,6 +106,17 @@ def _score(model: Packed, columns: Array, scores: Array, ahead: int, ahead_end: 
 
 
 @_inner
+def _stretch(tails: Array, scores: Array, stretches: Array) -> None:
+    """Turn −½·distance² into the scores of Student's t, and keep w = 1 + distance²/ν and log₂w."""
+    for m in range(len(tails)):
+        stretch = fma(load_strip(scores, (m, 0)), tails[m, 0], 1)
+        bits = fma(stretch, 0, log2(stretch))  # `log2` alone would lose a NaN
+        store(scores, (m, 0), fma(bits, tails[m, 1], tails[m, 2]))
+        store(stretches, (2 * m, 0), stretch)
+        store(stretches, (2 * m + 1, 0), bits)
+
+
+@_inner
 def _softmax(scores: Array, summary: Array) -> None:
     """Scale scores to at most 1. `summary` gets each row's log-density, and 1 / their sum."""
     top = load_strip(scores, (0, 0))
@@ -132,7 +143,7 @@ def _argmax(scores: Array, summary: Array) -> None:
 
 
 @_inner
-def _enlist(work: Scratch, count: int, at: int, hard: bool, negligible: float) -> None:
+def _enlist(model: Packed, work: Scratch, totals: Totals, count: int, at: int, hard: bool) -> None:
     """Append the strip's rows, with their weighted posteriors, to their components' lists."""
     scores, summary = work.scores, work.summary
     members, masses, lengths = work.members, work.masses, work.lengths
@@ -146,14 +157,19 @@ def _enlist(work: Scratch, count: int, at: int, hard: bool, negligible: float) -
     present = -1 if count == 64 else (1 << count) - 1
     for m in range(len(scores)):
         shares = load_strip(scores, (m, 0))
-        lanes, length = lanes_above(shares, negligible) & present, lengths[m]
+        lanes, length = lanes_above(shares, model.negligible) & present, lengths[m]
+        shares = shares * scale
+        if len(model.tails):  # a row counts for u = (1 + d/ν) / w
+            add_to(totals.tails, (m, 0, 0), shares)
+            add_to(totals.tails, (m, 1, 0), shares * load_strip(work.stretches, (2 * m + 1, 0)))
+            shares = shares * model.tails[m, 3] / load_strip(work.stretches, (2 * m, 0))
         if 3 * count_bits(lanes) > 2 * strip_lanes(scores):  # picking would cost more than it saves
             for t in range(strip_lanes(scores)):
                 members[m, np.uintp(length + t)] = at + t
-            store(masses, (m, length), shares * scale)
+            store(masses, (m, length), shares)
             lengths[m] = length + count
             continue
-        store(scores, (m, 0), shares * scale)
+        store(scores, (m, 0), shares)
         while lanes:
             t, end = lowest_bit(lanes), np.uintp(length)
             members[m, end], masses[m, end] = at + t, item(scores, (m, t))
@@ -258,6 +274,7 @@ def sweep(
         _fetch(singles, doubles, start, count, model.centre, work, at)
         ahead = address + (start + strip) * stride
         _score(model, work.columns, work.scores, ahead, ahead + strip * stride)
+        _stretch(model.tails, work.scores, work.stretches)
         if hard:
             _argmax(work.scores, summary)
         else:
@@ -280,7 +297,7 @@ def sweep(
         if not len(totals.counts):
             continue
 
-        _enlist(work, count, at, hard, model.negligible)
+        _enlist(model, work, totals, count, at, hard)
         at = (at + strip) % len(work.rows)
         _flush(model, work, totals, BATCH if at and start + strip < n else 1)
     for t in range(strip):

@@ -1,0 +1,61 @@
+"""Arrays of other libraries, such as PyTorch and CuPy, which stay on their own device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from kowairo.mixture.rows import Rows
+from kowairo.runtime.arrays import Array
+
+
+def is_foreign(values: object) -> bool:
+    return type(values).__module__.partition(".")[0] in ("torch", "cupy")
+
+
+def namespace(values: Any) -> Any:
+    """The array API's functions for these values."""
+    if isinstance(values, np.ndarray):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(values)
+
+
+def as_floats(values: Any) -> Any:
+    """In single or double precision, and outside PyTorch's record of gradients."""
+    xp, values = namespace(values), values.detach() if hasattr(values, "detach") else values
+    return xp.astype(values, xp.float64 if values.itemsize > 4 else xp.float32, copy=False)
+
+
+def is_on_cpu(values: Any) -> bool:
+    return str(values.device) == "cpu"
+
+
+def on_host(values: Any) -> Any:
+    """As a NumPy array, if it is a foreign one."""
+    if not is_foreign(values):
+        return values
+    return values.get() if hasattr(values, "get") else values.numpy(force=True)
+
+
+def to_numpy(values: Any) -> Array:
+    """In float64."""
+    return np.asarray(values if type(values) is np.ndarray else on_host(values), np.float64)
+
+
+@dataclass(frozen=True)
+class DeviceRows(Rows):
+    """The values are foreign. Any weights are NumPy's, as are the rows that `[]` picks."""
+
+    portable: bool = True
+
+    def __getitem__(self, rows: slice | Array) -> Rows:
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(on_host(self.values[rows]), weights, self.portable)
+
+    @cached_property
+    def has_holes(self) -> bool:
+        return isnan(self.values.min())
