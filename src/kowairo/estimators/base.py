@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator, DensityMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.metaestimators import available_if
@@ -46,7 +46,16 @@ class _WidthOfMeans:
         return np.shape(estimator.means_)[1]
 
 
-class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
+class TakesHoles:
+    """Tells scikit-learn that NaN is welcome."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
     """A subclass names its family, and maps its covariances to and from fitted attributes.
 
     The attributes are the model: assigning to `means_` changes what is scored.
@@ -211,11 +220,6 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     def __str__(self) -> str:
         return summary(self) if self.__sklearn_is_fitted__() else repr(self)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
 
@@ -308,6 +312,11 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
         self.lower_bounds_ = fit.bounds
         self._fitted_shape: list[Any] = self._shape()
 
+    def _holding(self, fit: em.Fit) -> Self:
+        """Fitted, with a result that was found elsewhere."""
+        self._keep(fit)
+        return self
+
     def _set_mixture(self, mixture: Mixture) -> None:
         mixture.density  # noqa: B018  (a singular result is refused here, not at first use)
         self.weights_, self.means_ = mixture.weights, mixture.means
@@ -329,6 +338,16 @@ class MixtureEstimator(Saveable, DensityMixin, BaseEstimator, ABC):
     def _report(self, iteration: int, change: float) -> None:
         if self.verbose and iteration % self.verbose_interval == 0:
             print(f"  Iteration {iteration}: log-likelihood changed by {change:.5f}")
+
+
+def own_copy(template: Any, rng: np.random.Generator) -> MixtureEstimator:
+    """An unfitted clone of an `estimator` parameter, with a seed."""
+    if not isinstance(template, MixtureEstimator):
+        raise ValueError(f"estimator must be one of kowairo's mixtures, not {template!r}.")
+    model = clone(template)
+    if model.random_state is None:
+        model.random_state = int(rng.integers(2**31))
+    return model
 
 
 def _on_rows(work: Callable[..., Array], density: Density, values: Array) -> Array:

@@ -2,21 +2,24 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from kowairo.estimators.base import MixtureEstimator
+from kowairo.estimators.base import MixtureEstimator, TakesHoles, own_copy
 from kowairo.estimators.checks import (
     check_lengths,
+    check_rows,
     check_shaped,
     check_table,
     check_weights,
@@ -27,14 +30,20 @@ from kowairo.estimators.saving import Saveable
 from kowairo.estimators.scattered import by_row, is_scattered
 from kowairo.mixture.classes import Classes, discriminate
 from kowairo.mixture.devices import on_host
+from kowairo.mixture.em import Fit
+from kowairo.mixture.estep import is_small
 from kowairo.mixture.mce import MCE
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
+from kowairo.mixture.semisupervised import UNLABELLED, learn
 from kowairo.mixture.sequences import Sequences
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.threads import serial_blas
 
+_TIED_GEOMETRIES = ("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV")
 
-class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
+
+class MixtureClassifier(Saveable, TakesHoles, ClassifierMixin, BaseEstimator):
     """Gives each row, or each sequence of rows, to the class whose mixture makes it likeliest.
 
     Methods take `lengths`, as hmmlearn's do: the rows of X are then one sequence after another,
@@ -42,12 +51,14 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : GaussianMixture, FactorMixture or BayesianFactorMixture, optional
+    estimator : one of kowairo's mixtures, optional
         Cloned for each class. The default is one full Gaussian.
     mce : bool or MCE
         Whether to follow maximum likelihood with minimum classification error training.
     priors : array-like of shape (n_classes,), optional
         By default, each class's share of the training rows or sequences.
+    semi_supervised : bool
+        Whether the label −1 marks a row or sequence of unknown class, which is then learned from.
     random_state : int, RandomState or Generator, optional
         Also that of the mixtures, where `estimator` has none.
 
@@ -56,6 +67,8 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
     classes_, class_prior_ : array of shape (n_classes,)
     estimators_ : list
         The fitted mixtures.
+    transduction_ : array
+        With `semi_supervised`: the given or most probable label of each row or sequence.
     mce_epochs_ : int
         With `mce`: the epochs that were run. 0 means that the starting models were the best.
     held_out_errors_ : tuple of float
@@ -75,11 +88,13 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         *,
         mce: bool | MCE = False,
         priors: Any = None,
+        semi_supervised: bool = False,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
         self.mce = mce
         self.priors = priors
+        self.semi_supervised = semi_supervised
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
@@ -90,35 +105,29 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         """
         if y is None:
             raise ValueError("MixtureClassifier requires y to be passed, but the target y is None.")
-        if not is_scattered(X):
-            values = validate_data(
-                self, on_host(X), dtype=[np.float64, np.float32], ensure_all_finite="allow-nan"
-            )
-        elif self.mce:
-            raise ValueError("MCE draws random crops, so it needs X in memory, not a Dask array.")
-        else:
-            values = check_table(self, X, reset=True)
-        clips = Sequences(values, check_lengths(lengths, len(values)))
-        targets = _check_targets(y)
-        self.classes_, labels = np.unique(_by_sequence(targets, clips), return_inverse=True)
+        self._check_mce(X, sample_weight)
+        rows = check_rows(self, on_host(X), None, 1, reset=True)
+        clips, targets = self._clips(rows.values, lengths), column_or_1d(y, warn=True)
+        self.classes_, labels = _encoded(_by_sequence(targets, clips), self.semi_supervised)
         weights = check_weights(sample_weight, len(targets))
-        if weights is not None and len(weights) < len(values):
+        if weights is not None and len(weights) < len(rows):
             weights = np.repeat(weights, clips.lengths)
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has only one class, {self.classes_[0]}. At least two are needed.")
-        if not isinstance(self.mce, bool | np.bool_ | MCE):
-            raise ValueError(f"mce must be True, False or an MCE, not {self.mce!r}.")
-        if self.mce and weights is not None:
-            raise ValueError("MCE counts errors, and takes no sample_weight. Repeat rows instead.")
 
         rng, row_labels = generator(self.random_state), np.repeat(labels, clips.lengths)
+        known = labels != UNLABELLED
         with serial_blas():
-            self.estimators_ = self._fit_each(values, row_labels, weights, rng)
+            with nullcontext() if known.all() else _without_warnings():
+                self.estimators_ = self._fit_each(rows.values, row_labels, weights, rng)
             self.class_prior_ = self._priors(
-                labels, None if weights is None else weights[clips.starts]
+                labels[known], None if weights is None else weights[clips.starts[known]]
             )
+            if not known.all():
+                rows = replace(rows, weights=weights, portable=clips.portable)
+                labels = self._learn_from_all(rows, clips, labels)
             if self.mce:
                 self._discriminate(clips, labels, row_labels, rng)
+        if self.semi_supervised:
+            self.transduction_ = self.classes_[labels]
         return self
 
     def predict(self, X: Any, *, lengths: Any = None) -> Array:
@@ -141,13 +150,13 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
 
     def _joint(self, X: Any, lengths: Any) -> Array:
         check_is_fitted(self)
-        values = check_table(self, X, reset=False)
-        clips = Sequences(values, check_lengths(lengths, len(values)))
+        clips = self._clips(check_table(self, on_host(X), reset=False), lengths)
         classes = self._classes([e._mixture() for e in self.estimators_])
-        if not is_scattered(values):
-            return classes.scores(clips) * clips.lengths[:, None]
-        rows = by_row(partial(_row_scores, classes.mixtures), values, len(self.classes_))
-        return np.add.reduceat(rows.compute(), clips.starts) + classes.log_priors
+        return _likelihoods(clips, classes.mixtures) + classes.log_priors
+
+    def _clips(self, values: Array, lengths: Any) -> Sequences:
+        size = getattr(self.estimator, "n_components", 1)
+        return Sequences(values, check_lengths(lengths, len(values)), is_small(values, size))
 
     def _classes(self, mixtures: list[Mixture]) -> Classes:
         log_priors = np.log(np.maximum(self.class_prior_, 1e-300))
@@ -157,14 +166,10 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         self, values: Array, labels: Array, weights: Array | None, rng: np.random.Generator
     ) -> list[MixtureEstimator]:
         template = GaussianMixture() if self.estimator is None else self.estimator
-        if not isinstance(template, MixtureEstimator):
-            raise ValueError(f"estimator must be one of kowairo's mixtures, not {template!r}.")
         fitted, order = [], np.argsort(labels, kind="stable")
-        ends = np.cumsum(np.bincount(labels, minlength=len(self.classes_)))
-        for name, members in zip(self.classes_, np.split(order, ends[:-1]), strict=True):
-            model = clone(template)
-            if model.random_state is None:
-                model.random_state = int(rng.integers(2**31))
+        ends = np.cumsum(np.bincount(labels - UNLABELLED, minlength=len(self.classes_) + 1))
+        for name, members in zip(self.classes_, np.split(order, ends[:-1])[1:], strict=True):
+            model = own_copy(template, rng)
             try:
                 fitted.append(
                     model.fit(
@@ -174,6 +179,45 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
             except ValueError as error:
                 raise ValueError(f"The class {name}, with {len(members)} rows: {error}") from None
         return fitted
+
+    def _learn_from_all(self, rows: Rows, clips: Sequences, labels: Array) -> Array:
+        """Go on with the unlabelled too, and return everyone's label."""
+        first = self.estimators_[0]
+        learned = learn(
+            first._family(),
+            [model._resumed() for model in self.estimators_],
+            self.class_prior_,
+            rows,
+            clips.lengths,
+            labels,
+            partial(_likelihoods, clips),
+            fits_priors=self.priors is None,
+            max_iter=first.max_iter,
+            tol=first.tol,
+        )
+        for model, mixture in zip(self.estimators_, learned.mixtures, strict=True):
+            model._keep(Fit(mixture, learned.bounds, learned.converged))
+        self.class_prior_ = learned.priors
+        if not learned.converged:
+            message = "Learning from the unlabelled rows did not converge. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return learned.shares.argmax(axis=1)
+
+    def _check_mce(self, X: Any, sample_weight: Any) -> None:
+        if not isinstance(self.mce, bool | np.bool_ | MCE):
+            raise ValueError(f"mce must be True, False or an MCE, not {self.mce!r}.")
+        if not self.mce:
+            return
+        if is_scattered(X):
+            raise ValueError("MCE draws random crops, so it needs X in memory, not a Dask array.")
+        if sample_weight is not None:
+            raise ValueError("MCE counts errors, and takes no sample_weight. Repeat rows instead.")
+        if self.semi_supervised:
+            raise ValueError("MCE counts errors, so it needs every label, and no semi_supervised.")
+        if getattr(self.estimator, "dof", None) is not None:
+            raise ValueError("MCE trains Gaussian components, not Student's t.")
+        if (code := getattr(self.estimator, "covariance_type", None)) in _TIED_GEOMETRIES:
+            raise ValueError(f"MCE's steps would not keep what the components of {code} share.")
 
     def _priors(self, labels: Array, weights: Array | None) -> Array:
         priors = np.bincount(labels, weights)
@@ -189,7 +233,7 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         def refit(kept: Array) -> list[Mixture]:
             least = max(self.estimators_[0].n_components, 2)
             kept = kept | (np.bincount(row_labels, kept) < least)[row_labels]
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with _without_warnings():
                 models = self._fit_each(clips.values[kept], row_labels[kept], None, rng)
             return [model._resumed() for model in models]
 
@@ -201,17 +245,39 @@ class MixtureClassifier(Saveable, ClassifierMixin, BaseEstimator):
         self.mce_epochs_, self.held_out_errors_ = outcome.epochs, outcome.rates
 
 
+def _without_warnings() -> AbstractContextManager[Any]:
+    """For fits that are only a step on the way."""
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+
+
+def _likelihoods(clips: Sequences, mixtures: Sequence[Mixture]) -> Array:
+    """(C, S): the log-likelihood of each sequence under each mixture."""
+    if not is_scattered(clips.values):
+        return clips.scores(mixtures) * clips.lengths[:, None]
+    rows = by_row(partial(_row_scores, mixtures), clips.values, len(mixtures))
+    return np.add.reduceat(rows.compute(), clips.starts)
+
+
 def _row_scores(mixtures: Sequence[Mixture], values: Array) -> Array:
     return Sequences(values, np.ones(len(values), int)).scores(mixtures)
 
 
-def _check_targets(y: Any) -> Array:
-    targets = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-    with warnings.catch_warnings(
-        action="ignore", category=UserWarning
-    ):  # one sequence a class is usual
-        check_classification_targets(targets)
-    return targets
+def _encoded(targets: Array, semi_supervised: bool) -> tuple[Array, Array]:
+    """The classes, and the index of each target among them, or `UNLABELLED`."""
+    known = np.ones(len(targets), bool)
+    if semi_supervised:  # NumPy writes the −1 in a list of strings as one
+        known = targets != (str(UNLABELLED) if targets.dtype.kind == "U" else UNLABELLED)
+        if not known.any():
+            raise ValueError("Every label is −1, for unknown. Each class needs some labelled rows.")
+    given = check_array(targets[known], ensure_2d=False, dtype=None, input_name="y")
+    # It warns of many classes for few labels, but one sequence a class is usual.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        check_classification_targets(given)
+    labels = np.full(len(targets), UNLABELLED)
+    classes, labels[known] = np.unique(given, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes[0]}. At least two are needed.")
+    return classes, labels
 
 
 def _by_sequence(targets: Array, clips: Sequences) -> Array:

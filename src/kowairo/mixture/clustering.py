@@ -17,6 +17,8 @@ from kowairo.runtime.arrays import Array
 
 _SAMPLE_ROWS = 4096  # or this many a component, if that is more
 _SAMPLE_ROWS_EACH = 32
+_FEW_DISTANCES = 20_000  # rows times centres
+_RUNS, _CANDIDATES = 3, 3
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ def k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     Lloyd's steps cannot move a centre across a gap, so alone they leave two centres in one
     cluster and one across two. A few breaths mend that for less than seeding greedily costs.
     """
+    if rows.portable and len(rows) * m <= _FEW_DISTANCES:
+        return _small_k_means(rows[:], m, rng)
     pilot = sample_of(rows, m, rng)
     book = _grown(_first_centre(pilot, rng), pilot, m, rng)
     sample = pilot if len(pilot) == len(rows) else _importance_sample(rows, pilot, book, rng)
@@ -61,6 +65,44 @@ def k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
         book, cells = _lloyd(_grown(book, sample, size, rng), sample, steps=2)
         book = replace(book, centres=_merged(book.centres, cells.counts, m))
     return _lloyd(replace(book, centres=book.centres[:m]), sample, steps=15)[0]
+
+
+def _small_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
+    """The best of several runs from greedy k-means++ seeds, all made at once.
+
+    On a small table a step costs what its calls do, so the other runs come almost free.
+    """
+    (n, d), runs = rows.values.shape, np.arange(_RUNS)
+    weights = np.ones(n) if rows.weights is None else rows.weights
+    with np.errstate(over="ignore", invalid="ignore"):
+        origin = weights @ rows.values / rows.total_weight
+        terms = np.column_stack([rows.values - origin, np.ones(n)])
+        points = terms[:, :d]
+        norms = np.vecdot(points, points)
+    if not np.isfinite(total := weights @ norms):
+        raise not_finite(rows.values)
+    lifted = np.vstack([-2 * points.T, np.ones(n)])  # [c, ‖c‖²] times this is distance² − ‖x‖²
+    seeds = np.column_stack([points, norms])
+    clocks = weights / rng.standard_exponential((m, _RUNS, _CANDIDATES, n))
+    centres, errors = np.empty((_RUNS, m, d + 1)), np.full((_RUNS, 1, n), norms.max() * 4 + 1e-300)
+    for k in range(m):
+        drawn = seeds[(clocks[k] * errors).argmax(axis=2)]
+        left = np.minimum(drawn @ lifted + norms, errors)
+        kept = (left @ weights).argmin(axis=1) if k else 0
+        centres[:, k], errors = drawn[runs, kept], left[runs, kept, None]
+    cells, least, terms = np.arange(m)[:, None], np.inf, terms * weights[:, None]
+    for _ in range(30):
+        sums = ((centres @ lifted).argmin(axis=1)[:, None] == cells) @ terms
+        np.divide(sums, counts := sums[..., d:], out=centres, where=counts > 0)
+        centres[..., d] = np.vecdot(centres[..., :d], centres[..., :d])
+        left = total - np.vecdot(counts[..., 0], centres[..., d])
+        before, least = least, left.min()
+        if before - least <= 2e-3 * least:
+            break
+    return Codebook(
+        origin + centres[left.argmin(), :, :d],
+        max(least, 1e-14 * total) / rows.total_weight / d or 1.0,
+    )
 
 
 def lbg(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:

@@ -1,7 +1,7 @@
 """The three ways to hold covariances. A first axis of length 1 is shared by all components."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -58,11 +58,20 @@ def summed_like(by_component: Array, parameter: Array) -> Array:
 
 def pooled(weights: Array, values: Array) -> Array:
     """The weighted mean over components, with a first axis of length 1."""
+    if len(values) == 1:
+        return values
     return (weights @ values.reshape(len(values), -1)).reshape(1, *values.shape[1:])
 
 
+@lru_cache(maxsize=8)
+def identity(size: int) -> Array:
+    matrix = np.eye(size)
+    matrix.flags.writeable = False
+    return matrix
+
+
 def diagonal_matrices(diagonals: Array) -> Array:
-    return diagonals[..., None] * np.eye(diagonals.shape[-1])
+    return diagonals[..., None] * identity(diagonals.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -130,7 +139,7 @@ class Factored:
 
     @cached_property
     def _factor_precisions(self) -> Array:
-        return np.eye(self.loadings.shape[2]) + self._weighted_loadings @ self.loadings
+        return identity(self.loadings.shape[2]) + self._weighted_loadings @ self.loadings
 
     @cached_property
     def factor_covariances(self) -> Array:
@@ -155,3 +164,9 @@ class Factored:
 
 
 Covariance: TypeAlias = Diagonal | Full | Factored
+
+
+def picked(covariance: Covariance, components: Array) -> Covariance:
+    """Those of some components."""
+    parts = (part for f in fields(covariance) if (part := getattr(covariance, f.name)) is not None)
+    return type(covariance)(*(part[components] if len(part) > 1 else part for part in parts))

@@ -1,7 +1,7 @@
 """Arrays of other libraries, such as PyTorch and CuPy, which stay on their own device."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import isnan
 from typing import Any
 
@@ -11,6 +11,21 @@ from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
 
 
+class _NumPy:
+    """NumPy, less some wrappers that take longer than a small table's arithmetic."""
+
+    def __init__(self) -> None:
+        self.sum, self.max = (partial(f.reduce, axis=None) for f in (np.add, np.maximum))
+        self.argmax = np.ndarray.argmax
+
+    def __getattr__(self, name: str) -> Any:
+        vars(self)[name] = getattr(np, name)
+        return vars(self)[name]
+
+
+NUMPY = _NumPy()
+
+
 def is_foreign(values: object) -> bool:
     return type(values).__module__.partition(".")[0] in ("torch", "cupy")
 
@@ -18,7 +33,7 @@ def is_foreign(values: object) -> bool:
 def namespace(values: Any) -> Any:
     """The array API's functions for these values."""
     if isinstance(values, np.ndarray):
-        return np
+        return NUMPY
     from array_api_compat import array_namespace
 
     return array_namespace(values)

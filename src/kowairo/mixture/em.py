@@ -29,6 +29,10 @@ class Fit:
         return self.bounds[-1] if self.bounds else -np.inf
 
 
+def allows_float32(tol: float) -> bool:
+    return not 0 < tol < _FLOAT32_TOLERANCE
+
+
 def improve(
     family: Family, mixture: Mixture, rows: Rows, *, float32: bool = False
 ) -> tuple[Mixture, float]:
@@ -63,7 +67,7 @@ def fit(
     bounds: list[float] = []
     for iteration in range(1, max_iter + 1):
         previous = bound
-        mixture, bound = improve(family, mixture, rows, float32=not 0 < tol < _FLOAT32_TOLERANCE)
+        mixture, bound = improve(family, mixture, rows, float32=allows_float32(tol))
         bounds.append(bound)
         if report is not None:
             report(iteration, bound - previous)

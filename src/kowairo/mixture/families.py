@@ -12,6 +12,7 @@ from kowairo.mixture.covariance import (
     Diagonal,
     Factored,
     Full,
+    identity,
     pooled,
 )
 from kowairo.mixture.model import Mixture
@@ -33,14 +34,14 @@ FACTOR_CODES = tuple(loadings + noise for noise in _NOISES for loadings in "CU")
 # Student's degrees of freedom: none for a Gaussian, a number, or fitted for each component
 Dof: TypeAlias = float | Literal["fit"] | None
 
-_CYCLES = 3  # of an update with no closed form, for one pass over the data
-_FIRST_CYCLES = 30  # where there is no earlier covariance to go on from
+_CYCLES = 3  # updates of W and Ψ for one pass over the data, where the full scatter is at hand
+_TURNS = 1  # of an update of mclust's that has no closed form, for one pass
+_FIRST_TURNS = 30  # where there is no earlier covariance to go on from
 
 
 def _weights(statistics: Statistics) -> Array:
-    total = statistics.counts.sum()
-    least = 1e-15 * total / len(statistics.counts)  # an empty one may revive
-    return (statistics.counts + least) / (total * (1 + 1e-15))
+    counts = statistics.counts
+    return counts / sum(counts.tolist()) + 1e-15 / len(counts)  # an empty one may revive
 
 
 def _n_others(m: int, d: int, dof: Dof) -> int:
@@ -78,7 +79,7 @@ class GaussianFamily:
         self, statistics: Statistics, previous: Covariance | None = None, cycles: int = 0
     ) -> Mixture:
         weights, code = _weights(statistics), self.code
-        cycles = cycles or (_CYCLES if previous else _FIRST_CYCLES)
+        cycles = cycles or (_TURNS if previous else _FIRST_TURNS)
         if code[2] == "I":
             variances = statistics.variances + self.floor
             if code != "VVI":
@@ -87,7 +88,7 @@ class GaussianFamily:
             return Mixture(weights, statistics.means, Diagonal(variances))
         matrices = statistics.covariances
         matrices = pooled(weights, matrices) if code == "EEE" else matrices
-        matrices = matrices + self.floor * np.eye(matrices.shape[1])
+        matrices = matrices + self.floor * identity(matrices.shape[1])
         if code not in ("EEE", "VVV"):
             before = previous.matrices if previous else pooled(weights, matrices)
             matrices = geometry.oriented(code, weights, matrices, before, cycles)
@@ -143,6 +144,19 @@ class FactorFamily:
         loadings = rng.standard_normal((*spread.shape, self.n_factors)) * spread[..., None]
         covariance = Factored(loadings / np.sqrt(2 * self.n_factors), noise)
         return Mixture(weights, statistics.means, covariance)
+
+    def principal(self, statistics: Statistics) -> Mixture:
+        """A start from the full scatter: W along the principal axes of its correlations."""
+        weights, scatter, q = _weights(statistics), statistics.covariances, self.n_factors
+        scatter = pooled(weights, scatter) if self.shares_loadings else scatter
+        spread = np.sqrt(np.maximum(scatter.diagonal(axis1=1, axis2=2), 0) + self.floor + 1e-300)
+        values, axes = np.linalg.eigh(scatter / spread[:, None] / spread[..., None])
+        rest = np.clip(values[:, :-q].mean(axis=1, keepdims=True), 1e-3, None)
+        lengths = np.sqrt(np.maximum(values[:, -q:] - rest, 1e-3))
+        residuals = statistics.variances * rest
+        noise = self.fit_noise(weights, residuals, pooled(weights, residuals) + 1e-100)
+        loadings = spread[..., None] * axes[..., -q:] * lengths[:, None]
+        return Mixture(weights, statistics.means, Factored(loadings, noise))
 
     def update(
         self, statistics: Statistics, previous: Covariance | None, cycles: int = _CYCLES
@@ -223,11 +237,11 @@ def has_collapsed(family: Family, mixture: Mixture) -> bool:
     return bool(((density.precisions * family.floor > 0.05) & (overall > 1e3 * family.floor)).any())
 
 
-def family_named(structure: str, n_factors: int, floor: float | Array) -> Family:
+def family_named(structure: str, n_factors: int, floor: float | Array, dof: Dof = None) -> Family:
     """The family for a kind of Gaussian, a tie, or a code of mclust's or pgmm's."""
     if structure in GAUSSIAN_NAMES:
-        return GaussianFamily(structure, floor)
+        return GaussianFamily(structure, floor, dof)
     if TIES.get(structure, structure) not in FACTOR_CODES:
         known = ", ".join([*TIES, *GAUSSIAN_NAMES, *FACTOR_CODES])
         raise ValueError(f"There is no structure {structure!r}. The structures are {known}.")
-    return FactorFamily(TIES.get(structure, structure), n_factors, floor)
+    return FactorFamily(TIES.get(structure, structure), n_factors, floor, dof)

@@ -1,11 +1,13 @@
 """First models for EM, which only ever climbs the hill that it starts on."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from kowairo.mixture import em
+from kowairo.mixture import em, student
 from kowairo.mixture.clustering import METHODS, sample_of
+from kowairo.mixture.covariance import MAX_DENSE_COLUMNS, Full, picked, pooled
 from kowairo.mixture.density import Density
 from kowairo.mixture.estep import accumulate, best, not_finite
 from kowairo.mixture.families import Family, GaussianFamily
@@ -14,6 +16,8 @@ from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
+_MOST_CHANGES = 3  # components to try splitting, or pairs to try merging
+_CLOUD = 64  # draws that show a component's length, without a d×d matrix
 _REFERENCES = 256  # rows among which to look for neighbours, or more for many components
 _ISOLATION = 2  # how much further a stray row's neighbours are than their own
 
@@ -80,6 +84,66 @@ def from_cells(family: Family, cells: Density, rows: Rows, rng: np.random.Genera
     return mixture
 
 
+def from_statistics(family: Family, statistics: Statistics) -> Mixture:
+    """Roughly fitted to another model's statistics. For factors, they must be dense."""
+    if statistics.tails is not None:
+        statistics = student.as_gaussian(statistics)
+    if isinstance(family, GaussianFamily):
+        return family.update(statistics, cycles=1)
+    return family.update(statistics, family.principal(statistics).covariance, cycles=1)
+
+
+def splits(mixture: Mixture, rng: np.random.Generator) -> Iterator[Mixture]:
+    """With one more component, by cutting one in two across its length. The heaviest goes first."""
+    m, d = mixture.means.shape
+    overall = np.sqrt(pooled(mixture.weights, np.resize(mixture.covariance.variances, (m, d))))
+    for parent in np.argsort(-mixture.weights)[:_MOST_CHANGES]:
+        cloud = _only(mixture, np.array([parent])).sample(_CLOUD, rng)[0] - mixture.means[parent]
+        _, lengths, axes = np.linalg.svd(cloud / overall, full_matrices=False)
+        step = 0.8 * lengths[0] / _CLOUD**0.5 * axes[0] * overall[0]
+        wider = _only(mixture, np.append(np.arange(m), parent))
+        wider.weights[[parent, m]] /= 2
+        wider.means[[parent, m]] += [-step, step]
+        yield wider
+
+
+def merges(mixture: Mixture) -> Iterator[Mixture]:
+    """With one component less, by joining two. The pair that loses least likelihood goes first.
+
+    Where columns are too many for d×d matrices, a light component is dropped instead.
+    """
+    weights, means, (m, d) = mixture.weights, mixture.means, mixture.means.shape
+    if d > MAX_DENSE_COLUMNS:
+        for light in np.argsort(weights)[:_MOST_CHANGES]:
+            yield _only(mixture, np.delete(np.arange(m), light))
+        return
+    matrices, (a, b) = np.resize(mixture.covariance.matrices, (m, d, d)), np.triu_indices(m, 1)
+    totals, gaps = weights[a] + weights[b], means[b] - means[a]
+    shares = (weights[b] / totals)[:, None, None]
+    between = shares * gaps[:, None] * gaps[..., None]
+    joined = (1 - shares) * (matrices[a] + between) + shares * matrices[b]
+
+    def costs(weights: Array, matrices: Array) -> Array:
+        return weights * (np.linalg.slogdet(matrices)[1] / 2 - np.log(weights))
+
+    apart = costs(weights, matrices)
+    for k in np.argsort(costs(totals, joined) - apart[a] - apart[b])[:_MOST_CHANGES]:
+        rest = np.delete(np.arange(m), [a[k], b[k]])
+        yield Mixture(
+            np.append(weights[rest], totals[k]),
+            np.vstack([means[rest], means[a[k]] + shares[k, 0] * gaps[k]]),
+            Full(np.concatenate([matrices[rest], joined[k : k + 1]])),
+        )
+
+
+def _only(mixture: Mixture, chosen: Array) -> Mixture:
+    """These components, with the weights that they had."""
+    dof = None if mixture.dof is None else mixture.dof[chosen]
+    return Mixture(
+        mixture.weights[chosen], mixture.means[chosen], picked(mixture.covariance, chosen), dof
+    )
+
+
 def another(
     family: Family, rows: Rows, leader: Mixture, attempt: int, rng: np.random.Generator
 ) -> Mixture:
@@ -89,14 +153,20 @@ def another(
     starts take turns: k-means and then random rows with every column at one scale, and twice the
     leader with a part of it shaken.
     """
-    sample, m = sample_of(rows, len(leader.weights), rng), len(leader.weights)
+    m = len(leader.weights)
     if attempt % 4 in (3, 0):
-        return _shaken(family, sample, leader, rng)
+        return _shaken(family, sample_of(rows, m, rng), leader, rng)
+    return rescaled(family, rows, m, "kmeans" if attempt % 8 == 1 else "random_from_data", rng)
+
+
+def rescaled(family: Family, rows: Rows, m: int, method: str, rng: np.random.Generator) -> Mixture:
+    """As `by_method`, with every column at one scale."""
+    sample = sample_of(rows, m, rng)
     centre = np.average(sample.values, axis=0, weights=sample.weights)
     variances = np.average((sample.values - centre) ** 2, axis=0, weights=sample.weights)
     spreads = np.sqrt(np.where(variances > 0, variances, 1))
     scaled = replace(sample, values=(sample.values - centre) / spreads)
-    book = METHODS["kmeans" if attempt % 8 == 1 else "random_from_data"](scaled, m, rng)
+    book = METHODS[method](scaled, m, rng)
     cells = Density(
         np.zeros(m), centre + book.centres * spreads, spreads[None] ** 2, 1 / spreads[None], None
     )

@@ -81,7 +81,7 @@ class Statistics:
 
     @cached_property
     def _divisors(self) -> Array:
-        return np.where(self.counts == 0, 1.0, self.counts)[:, None]
+        return (self.counts + (self.counts == 0))[:, None]
 
     @cached_property
     def shifts(self) -> Array:

@@ -143,5 +143,5 @@ def second_moments(
     """The squares, and any products, of (M, d, n) terms, as `Statistics` holds them."""
     if dense:
         products = weighted @ terms.mT
-        return xp.einsum("mii->mi", products), products
+        return products.diagonal(0, 1, 2), products
     return xp.vecdot(weighted, terms), None if probes is None else (probes @ weighted) @ terms.mT

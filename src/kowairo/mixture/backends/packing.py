@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kowairo.mixture import student
-from kowairo.mixture.density import Density
 from kowairo.mixture.backends.simd import REGISTER_BYTES, STRIP_BYTES
+from kowairo.mixture.density import Density
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 

@@ -17,7 +17,7 @@ from kowairo.mixture import student
 from kowairo.mixture.backends.holes import Holes, holes_of, second_moments
 from kowairo.mixture.backends.protocol import NotFiniteError, Wanted
 from kowairo.mixture.density import Density
-from kowairo.mixture.devices import is_on_cpu, namespace, to_numpy
+from kowairo.mixture.devices import NUMPY, is_on_cpu, namespace, to_numpy
 from kowairo.mixture.rows import SCAN_ROWS, Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
@@ -29,7 +29,6 @@ Result = TypeVar("Result")
 _CELLS_ON_CPU = 1 << 17
 _CELLS_ELSEWHERE = 1 << 27
 _LEAST_ROWS = 256
-_LEAST_EXPONENT = -80  # subnormal numbers are slow
 
 
 class Block:
@@ -40,12 +39,13 @@ class Block:
         xp, density = self.xp, placed.density
         if placed.centre is not None:
             values = values - placed.centre
-        columns = xp.reshape(xp.reshape(values.mT, (-1,)), values.mT.shape)  # each contiguous
-        self.deviations = xp.asarray(columns, dtype=placed.dtype) - density.means[..., None]
+        columns = xp.asarray(values.mT.flatten(), dtype=placed.dtype).reshape(-1, len(values))
+        self.deviations = columns - density.means[..., None]
         self.holes: Holes | None = None
         self.observed: Any = len(columns)  # (n,), if there are holes
         peaks = density.peaks[:, None]
-        if (missing := xp.isnan(columns)).any():
+        if math.isnan(xp.max(columns)):
+            missing = xp.isnan(columns)
             self.deviations = xp.where(missing, 0.0, self.deviations)
             self.holes, lacking = holes_of(xp, density, missing), xp.sum(missing, axis=0)
             self.holes.fill(self.deviations)
@@ -68,7 +68,7 @@ class Block:
             if density.projections is None:
                 return lengths
         projected = density.projections @ deviations
-        along = xp.einsum("mkn,mkn->mn", projected, projected)
+        along = xp.sum(projected * projected, axis=1)
         return along if density.scales is None else lengths - along
 
     def _tails(self, constant: int) -> Array:
@@ -131,14 +131,15 @@ class _Placed:
         self.dtype, self.device = xp.float32 if float32 else xp.float64, values.device
         self.given = self.density = density
         self.centre, self.means = None, density.means
-        self.least_exponent = self.put(_LEAST_EXPONENT if float32 else 8 * _LEAST_EXPONENT)
+        self.least_exponent: Any = -80.0 if float32 else -640.0  # subnormal numbers are slow
         if density.dof is not None:
             self.constants = self.put(student.constants(density.dof, values.shape[1]))
         if float32:
             centre = density.centre.astype(np.float32)
             density = replace(density, means=(density.means - centre).astype(np.float32))
             self.centre, self.means = self.put(centre), density.means + centre.astype(np.float64)
-        if float32 or xp is not np:
+        if float32 or xp is not NUMPY:
+            self.least_exponent = self.put(self.least_exponent)
             names = "peaks", "means", "scales", "projections", "dof"
             parts = {name: getattr(density, name) for name in names}
             self.density = replace(
@@ -205,7 +206,9 @@ def _blocks(
     """The rows of each block, and its result."""
     values = rows.values
     placed = _Placed(density, values, float32 and _suits_float32(values))
-    weights = rows.weights if rows.weights is None or placed.xp is np else placed.put(rows.weights)
+    weights = (
+        rows.weights if rows.weights is None or placed.xp is NUMPY else placed.put(rows.weights)
+    )
 
     def run(chosen: Any) -> tuple[Any, Result]:
         own = None if weights is None else weights[chosen]
@@ -216,7 +219,7 @@ def _blocks(
     size = max(cells // density.means.size, _LEAST_ROWS)
     if len(values) <= size:
         return iter([run(slice(None))])
-    threads = thread_count() if placed.xp is np and not in_turn else 1
+    threads = thread_count() if placed.xp is NUMPY and not in_turn else 1
     return in_waves(run, _alike(values, size), threads)
 
 

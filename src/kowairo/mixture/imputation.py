@@ -1,0 +1,105 @@
+"""Mixtures of several sizes, blended by how well they guess cells that were hidden from them.
+
+The criteria are a poor guide to imputing: a model that is too large for them still predicts well
+once its covariances are shrunk, and a blend beats its best member. Columns must be standardised.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from kowairo.mixture import em, starts
+from kowairo.mixture.covariance import MAX_DENSE_COLUMNS, Covariance, Full, identity, pooled
+from kowairo.mixture.expectations import conditional_means
+from kowairo.mixture.families import FactorFamily, Family, GaussianFamily
+from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
+from kowairo.mixture.statistics import Statistics
+from kowairo.runtime.arrays import Array
+
+MOST_ROWS = 100_000  # to learn from
+
+_TRIAL_ROWS = 4096  # on which the sizes are compared
+_POLISHING = 250_000  # rows times components in the last pass
+_HIDDEN = 0.1  # of the cells
+_SIZES = (1, 2, 4, 8, 16, 32, 64)
+_ALWAYS_TRIED = 16  # on a small table, whose few hidden cells cannot rule a size out
+_WORTH_THE_TIME = 0.01  # the least share of the squared error that more components must save
+_EVENNESS = 30  # hidden cells' worth of belief that the members deserve equal shares
+_MOST_FACTORS = 16
+_FLOOR = 1e-4
+
+
+class Member(NamedTuple):
+    family: Family
+    fit: em.Fit
+    guesses: Array  # of the hidden cells
+
+
+@dataclass(frozen=True)
+class Shrunk(GaussianFamily):
+    """Full covariances, drawn to their mean by 3d rows' worth, and that to its diagonal by two."""
+
+    def update(
+        self, statistics: Statistics, previous: Covariance | None = None, cycles: int = 0
+    ) -> Mixture:
+        mixture, counts = super().update(statistics), statistics.counts[:, None, None]
+        matrices, d = mixture.covariance.matrices, mixture.means.shape[1]
+        common = pooled(mixture.weights, matrices) * (counts.sum() + 2 * identity(d))
+        matrices = counts * matrices + 3 * d * common / (counts.sum() + 2)
+        return replace(mixture, covariance=Full(matrices / (counts + 3 * d)))
+
+
+def blend(values: Array, rng: np.random.Generator) -> tuple[list[Member], Array]:
+    """The members, and their shares. The rows must be in random order."""
+    trial, large = values[:_TRIAL_ROWS], len(values) > _TRIAL_ROWS
+    hidden = (rng.random(trial.shape) < _HIDDEN) & ~np.isnan(trial)
+    members = _grown(np.where(hidden, np.nan, trial), hidden, trial[hidden], large, rng)
+    shares, error = _shares(members, trial[hidden])
+    for member in members[::-1] if large else ():  # each costs a pass over every row to fill
+        others = [other for other in members if other is not member]
+        if others and (found := _shares(others, trial[hidden]))[1] <= error * (1 + _WORTH_THE_TIME):
+            members, shares = others, found[0]
+    members = [member for member, share in zip(members, shares, strict=True) if share > 0]
+    size = sum(len(member.fit.mixture.weights) for member in members)
+    rows = Rows(values[: max(_POLISHING // size, _TRIAL_ROWS)], portable=True)
+    steps = 1 if large else 4
+    return [m._replace(fit=_fit(m.family, m.fit.mixture, rows, steps)) for m in members], shares[
+        shares > 0
+    ]
+
+
+def _grown(
+    values: Array, hidden: Array, truth: Array, large: bool, rng: np.random.Generator
+) -> list[Member]:
+    """Ever larger mixtures, each started from the rows as the last one filled them in."""
+    (n, d), members = values.shape, list[Member]()
+    rows, filled, least = Rows(values, portable=True), np.nan_to_num(values), np.inf
+    for size in (size for size in _SIZES if size == 1 or 8 * size <= n):
+        family: Family = Shrunk("full", _FLOOR)
+        if d > MAX_DENSE_COLUMNS:
+            family = FactorFamily("UCU", min(n // (8 * size) + 1, _MOST_FACTORS), _FLOOR)
+        first = starts.by_method(family, replace(rows, values=filled), size, "kmeans", rng)
+        fit = _fit(family, first, rows, 4 if large and size > 1 else 10)
+        filled = conditional_means(fit.mixture.density, values)
+        members.append(Member(family, fit, filled[hidden]))
+        before, least = least, _shares(members, truth)[1]
+        if least >= before * (1 - _WORTH_THE_TIME) and size >= (4 if large else _ALWAYS_TRIED):
+            break
+    return members
+
+
+def _fit(family: Family, mixture: Mixture, rows: Rows, steps: int) -> em.Fit:
+    return em.fit(family, mixture, rows, max_iter=steps, tol=1e-2)
+
+
+def _shares(members: list[Member], truth: Array) -> tuple[Array, float]:
+    """Those of least squared error that sum to 1, kept near equal ones; and that error."""
+    errors = np.column_stack([member.guesses - truth for member in members])
+    prior = _EVENNESS * (errors**2).sum(axis=0).min() / max(len(truth), 1) + 1e-12
+    root = np.linalg.cholesky(errors.T @ errors / prior + identity(len(members)))
+    shares = nnls(root.T, np.linalg.solve(root, np.ones(len(members))))[0]
+    shares /= shares.sum()
+    return shares, float(((errors @ shares) ** 2).sum())
