@@ -1,13 +1,16 @@
 """The estimators beside scikit-learn and, where it is installed, torchgmm."""
 
 import logging
+import os
 import tracemalloc
 from functools import partial
 from importlib.util import find_spec
 from statistics import geometric_mean
 
 import numpy as np
+from scipy.stats import sem
 from sklearn import mixture as sklearn
+from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import best_time, heading, row
@@ -81,11 +84,45 @@ def fit():
     print(f"\nGeometric mean {geometric_mean(ratios):.1f}×, least {min(ratios):.1f}×.")
 
 
-def _torchgmm(X, m, kind):
+def seeds():
+    """scikit-learn's fit is its k-means and then the same EM, so ours stands in for the latter."""
+    heading(
+        "Log-likelihood a row after 20 iterations, less that from scikit-learn's start: ten seeds",
+        *("Rows × columns, components", "Gained", "Standard error"),
+    )
+    for n, d, m, kind in SHAPES:
+        X, gains = table(n, d, m), []
+        make = partial(GaussianMixture, m, covariance_type=kind, max_iter=20, tol=0)
+        for seed in range(10, 20):
+            centres = KMeans(m, n_init=1, random_state=seed).fit(X).cluster_centers_
+            fits = make(random_state=seed).fit(X), make(means_init=centres).fit(X)
+            gains.append(fits[0].score(X) - fits[1].score(X))
+        row(f"{n:,} × {d}, {m} {kind}", f"{np.mean(gains):+.3f}", f"{sem(gains):.3f}")
+
+
+def device():
+    """On the PyTorch device that KOWAIRO_DEVICE names, which holds the rows already."""
+    import torch
+
+    name = os.environ.get("KOWAIRO_DEVICE", "cpu")
+    heading(
+        f"The portable E-step on PyTorch's {name}: seconds to start and run 20 iterations",
+        *("Rows × columns, components", "Fit", "torchgmm", "Speed-up"),
+    )
+    for n, d, m, kind in (SHAPES[i] for i in (0, 1, 3, 6, 7)):
+        n *= 1 if name == "cpu" else 20
+        X = torch.tensor(table(n, d, m), device=name)
+        model = GaussianMixture(m, covariance_type=kind, max_iter=20, tol=0, random_state=0)
+        ours = best_time(partial(model.fit, X), budget=4)[0]
+        theirs = _torchgmm(X, m, kind, X.device.type) if find_spec("torchgmm") else np.nan
+        row(f"{n:,} × {d}, {m} {kind}", ours, theirs, f"{theirs / ours:.1f}×")
+
+
+def _torchgmm(X, m, kind, accelerator="cpu"):
     from torchgmm.bayes import GaussianMixture
 
     logging.disable(logging.WARNING)
-    trainer = {"max_epochs": 20, "enable_progress_bar": False, "accelerator": "cpu"}
+    trainer = {"max_epochs": 20, "enable_progress_bar": False, "accelerator": accelerator}
     peer = GaussianMixture(m, covariance_type=kind, convergence_tolerance=0, trainer_params=trainer)
     try:
         return best_time(partial(peer.fit, X))[0]
@@ -144,7 +181,9 @@ def e_step():
             with threadpool_limits(threads):
                 times.append(
                     best_time(
-                        partial(accumulate, model._density(), Rows(X), moments, float32=True)
+                        partial(
+                            accumulate, model._mixture().density, Rows(X), moments, float32=True
+                        )
                     )[0]
                 )
         row(
@@ -203,4 +242,4 @@ def classifier():
         row(f"200,000 × 20, {m} {kind}", a, f"{b / a:.1f}×", c, f"{d / c:.1f}×")
 
 
-TABLES = [fit, factors, e_step, memory, classifier]
+TABLES = [fit, seeds, factors, e_step, memory, classifier]

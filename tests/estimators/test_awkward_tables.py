@@ -137,10 +137,10 @@ def test_running_out_of_iterations_is_not_convergence(make):
 
 @pytest.mark.parametrize("n", [100, 100_000])
 @pytest.mark.parametrize("init", ["kmeans", "lbg", "random"])
-def test_nan_is_refused(make, n, init):
+def test_infinity_is_refused(make, n, init):
     X = blobs(n)
-    X[-3, 1] = np.nan
-    with pytest.raises(ValueError, match="contains NaN"):
+    X[-3, 1] = np.inf
+    with pytest.raises(ValueError, match="contains infinity"):
         make(2, init_params=init).fit(X)
 
 

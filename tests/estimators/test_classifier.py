@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
-from support.tables import blobs, draw, random_mixture
+from sklearn.datasets import load_iris
+from support.tables import blobs, draw, punched, random_mixture
 
 from kowairo import MCE, BayesianFactorMixture, FactorMixture, GaussianMixture, MixtureClassifier
 
@@ -109,3 +110,55 @@ def test_mce_keeps_ties_and_works_on_one_sequence_a_class(estimator):
 def test_bad_input_names_the_cause(estimator, y, lengths, cause):
     with pytest.raises(ValueError, match=cause):
         MixtureClassifier(estimator).fit(blobs(20), y, lengths=lengths)
+
+
+def few_labels(y, rng, each=5):
+    kept = np.concatenate([rng.choice(np.flatnonzero(y == k), each, False) for k in np.unique(y)])
+    return np.where(np.isin(np.arange(len(y)), kept), y, -1)
+
+
+def test_unlabelled_rows_help_a_few_labelled_ones(rng):
+    X, y = load_iris(return_X_y=True)
+    partial, X = few_labels(y, rng), punched(X, rng, 0.05)
+    model = MixtureClassifier(semi_supervised=True).fit(X, partial)
+    alone = MixtureClassifier().fit(X[partial >= 0], partial[partial >= 0])
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.score(X, y) > max(0.9, alone.score(X, y) + 0.05)
+    assert (model.transduction_ == np.where(partial < 0, model.predict(X), partial)).all()
+    assert np.diff(model.estimators_[0].lower_bounds_).min() > -1e-8
+
+
+def test_partial_labels_end_at_a_fixed_point_of_their_em(rng):
+    X, y = load_iris(return_X_y=True)
+    partial = few_labels(y, rng)
+    estimator = GaussianMixture(tol=1e-12, max_iter=999, reg_covar=0)
+    model = MixtureClassifier(estimator, semi_supervised=True).fit(X, partial)
+    shares = np.where(partial[:, None] < 0, model.predict_proba(X), np.eye(3)[y])
+    np.testing.assert_allclose(model.class_prior_, shares.mean(axis=0), atol=1e-5)
+    for fitted, own in zip(model.estimators_, shares.T, strict=True):
+        wanted = np.cov(X.T, aweights=own, bias=True)
+        np.testing.assert_allclose(fitted.covariances_[0], wanted, atol=1e-5)
+
+
+def test_minus_one_is_a_class_unless_asked_and_marks_sequences_among_names(rng):
+    X = rng.normal(size=(600, 2)) * np.tile(np.repeat([1, 4], 100), 3)[:, None]
+    options = {"lengths": [100] * 6}
+    assert MixtureClassifier().fit(X, [-1, 1] * 3, **options).classes_.tolist() == [-1, 1]
+    for y in (names := ["calm", "wild", -1, -1, -1, -1]), np.array(names, object):
+        model = MixtureClassifier(semi_supervised=True).fit(X, y, **options)
+        assert model.transduction_.tolist() == ["calm", "wild"] * 3
+    with pytest.raises(ValueError, match="Every label is −1"):
+        MixtureClassifier(semi_supervised=True).fit(X, [-1] * 600)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"semi_supervised": True}, "every label"),
+        ({"estimator": FactorMixture(dof=4)}, "Student"),
+        ({"estimator": GaussianMixture(covariance_type="VEV")}, "VEV"),
+    ],
+)
+def test_mce_refuses_what_it_cannot_train(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        MixtureClassifier(mce=True, **options).fit(*load_iris(return_X_y=True))

@@ -20,6 +20,9 @@ from kowairo import (
     FactorMixture,
     GaussianMixture,
     MixtureClassifier,
+    MixtureImputer,
+    MixtureOutlierDetector,
+    StudentMixture,
     load_estimator,
 )
 from kowairo.errors import ModelError
@@ -28,7 +31,23 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 @parametrize_with_checks(
-    [GaussianMixture(), FactorMixture(), BayesianFactorMixture(), MixtureClassifier()]
+    [
+        GaussianMixture(),
+        GaussianMixture(covariance_type="VVE"),
+        StudentMixture(),
+        FactorMixture(),
+        FactorMixture(dof="fit"),
+        BayesianFactorMixture(),
+        MixtureClassifier(),
+        MixtureClassifier(semi_supervised=True),
+        MixtureImputer(),
+        MixtureOutlierDetector(),
+    ],
+    expected_failed_checks=lambda estimator: (
+        {"check_classifiers_classes": "It names a class −1, as it does not for LabelSpreading."}
+        if getattr(estimator, "semi_supervised", False)
+        else {}
+    ),
 )
 def test_check_estimator(estimator, check):
     check(estimator)
@@ -78,6 +97,7 @@ def test_pipelines_searches_and_frames(rng):
         (GaussianMixture(3), 5),
         (GaussianMixture(3, covariance_type="diag", reg_covar=0.1), 5),
         (FactorMixture(3, 2, tie="noise"), 8),
+        (StudentMixture(3, covariance_type="VEE", dof=6), 5),
         (FactorMixture(3, 2, tie="loadings"), 80),
     ],
 )
@@ -97,6 +117,7 @@ def test_partial_fit_reaches_the_fit_of_all_the_rows(model, d, rng):
         GaussianMixture(2, covariance_type="tied", weights_init=np.array([0.5, 0.5])),
         FactorMixture(2, 2, family="CCUU", random_state=np.random.RandomState(0)),
         BayesianFactorMixture(4, 2),
+        StudentMixture(2, covariance_type="EEE"),
         MixtureClassifier(FactorMixture(2, 1), mce=MCE(epochs=2)),
     ],
 )

@@ -2,12 +2,15 @@ import dask.array as da
 import numpy as np
 import pytest
 from sklearn.base import clone
+from support.tables import punched
 
 from kowairo import (
     BayesianFactorMixture,
     FactorMixture,
     GaussianMixture,
     MixtureClassifier,
+    MixtureImputer,
+    MixtureOutlierDetector,
     select_mixture,
 )
 
@@ -50,6 +53,21 @@ def test_a_dask_array_gives_the_model_and_scores_of_its_numpy_array(estimator, t
         assert getattr(local, method)(chunked) == pytest.approx(getattr(local, method)(X))
 
 
+def test_t_factors_with_holes_fit_and_fill_a_dask_array_as_they_do_its_numpy_array(table, rng):
+    X = punched(table[0], rng, 0.1)
+    chunked, model = (
+        da.from_array(X, chunks=(5000, 3)),
+        FactorMixture(3, 2, dof="fit", random_state=0),
+    )
+    local, spread = (MixtureImputer(model).fit(data) for data in (X, chunked))
+    for name in "means_", "covariances_", "dof_":
+        pair = (getattr(imputer.estimators_[0], name) for imputer in (spread, local))
+        np.testing.assert_allclose(*pair, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(local.transform(chunked).compute(), local.transform(X))
+    flags = MixtureOutlierDetector(model).fit(X)
+    np.testing.assert_array_equal(flags.predict(chunked).compute(), flags.predict(X))
+
+
 def test_chunks_of_unknown_length_and_small_arrays_fit(table):
     X = table[0][:300]
     chunked = da.from_array(X, chunks=50)
@@ -78,6 +96,6 @@ def test_bad_dask_arrays_are_refused(table):
     fitted = GaussianMixture(2).fit(X)
     with pytest.raises(ValueError, match="features"):
         fitted.predict(da.from_array(X[:, :4]))
-    X[11_111, 2] = np.nan
-    with pytest.raises(ValueError, match="NaN"):
+    X[11_111, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
         GaussianMixture(2).fit(da.from_array(X, chunks=(1000, 5)))

@@ -13,6 +13,7 @@ from kowairo.mixture import estep
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments
 
+pytestmark = pytest.mark.filterwarnings("error:The compiled E-step")
 shapes = st.tuples(st.integers(1, 9), st.integers(3, 90), st.integers(1, 300), st.integers(0, 999))
 
 
@@ -86,12 +87,12 @@ def test_any_layout_is_read(convert):
     assert_allclose(estep.log_densities(mixture.density, convert(rows)), logsumexp(joint, axis=1))
 
 
-@pytest.mark.parametrize(
-    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "inf"), (1e200, "overflow")]
-)
+@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("other", [0, np.nan])
+@pytest.mark.parametrize(("value", "cause"), [(np.inf, "infinity"), (1e200, "overflow")])
 @pytest.mark.parametrize("function", [estep.log_densities, estep.best, estep.posteriors])
-def test_rows_that_are_not_finite_are_refused(function, value, cause):
+def test_rows_that_are_not_finite_are_refused(function, value, cause, other, portable):
     mixture, rows, _, _ = case("full", 3, 5, 100, 0)
-    rows[77, 4] = value
+    rows[77, 4], rows[77, 1] = value, other
     with pytest.raises(ValueError, match=cause):
-        function(mixture.density, rows)
+        function(mixture.density, Rows(rows, None, portable))

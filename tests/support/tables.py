@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, multivariate_t
 
 from kowairo.mixture.covariance import Diagonal, Factored, Full
 from kowairo.mixture.families import FACTOR_CODES, GAUSSIAN_KINDS
@@ -57,6 +57,34 @@ def joint_log_densities(weights, means, matrices, rows):
         multivariate_normal(*pair).logpdf(rows) for pair in zip(means, matrices, strict=True)
     ]
     return np.log(weights) + np.column_stack(columns)
+
+
+def punched(rows, rng, share=0.25):
+    return np.where(rng.random(rows.shape) < share, np.nan, rows)
+
+
+def observed_joint(mixture, rows):
+    """(n, M): log weight + SciPy's log density of the columns that each row has."""
+    joint = np.tile(np.log(mixture.weights), (len(rows), 1))
+    patterns, owners = np.unique(~np.isnan(rows), axis=0, return_inverse=True)
+    for k, has in enumerate(patterns):
+        for m, matrix in enumerate(matrices_of(mixture) if has.any() else []):
+            mean, matrix = mixture.means[m, has], matrix[np.ix_(has, has)]
+            if mixture.dof is None:
+                law = multivariate_normal(mean, matrix)
+            else:
+                law = multivariate_t(mean, matrix, df=mixture.dof[m])
+            joint[owners == k, m] += law.logpdf(rows[owners == k][:, has])
+    return joint
+
+
+def conditional(mean, matrix, row):
+    """The row filled in, the covariance of that, and the squared distance of what was there."""
+    has, filled, covariance = ~np.isnan(row), row.copy(), np.zeros_like(matrix)
+    inverse, cross = np.linalg.inv(matrix[np.ix_(has, has)]), matrix[np.ix_(~has, has)]
+    filled[~has] = mean[~has] + cross @ inverse @ (row - mean)[has]
+    covariance[np.ix_(~has, ~has)] = matrix[np.ix_(~has, ~has)] - cross @ inverse @ cross.T
+    return filled, covariance, (row - mean)[has] @ inverse @ (row - mean)[has]
 
 
 def scipy_log_densities(mixture, rows):

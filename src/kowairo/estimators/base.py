@@ -174,7 +174,7 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
 
     def predict(self, X: Any) -> Array:
         """The most probable component of each row."""
-        return self._by_row(_labels, X, dtype=np.int64)
+        return self._by_row(estep.labels, X, dtype=np.int64)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each component for each row, of shape (n_samples, n_components)."""
@@ -321,9 +321,10 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
         mixture.density  # noqa: B018  (a singular result is refused here, not at first use)
         self.weights_, self.means_ = mixture.weights, mixture.means
         self._set_covariance(mixture.covariance)
-        vars(self).pop("dof_", None)
         if mixture.dof is not None:
             self.dof_ = mixture.dof
+        elif hasattr(self, "dof_"):
+            del self.dof_
 
     def _mixture(self) -> Mixture:
         if not self.__sklearn_is_fitted__():
@@ -353,10 +354,6 @@ def own_copy(template: Any, rng: np.random.Generator) -> MixtureEstimator:
 def _on_rows(work: Callable[..., Array], density: Density, values: Array) -> Array:
     rows = Rows(values, portable=estep.is_small(values, len(density.peaks)))
     return work(density, rows, float32=values.dtype == namespace(values).float32)
-
-
-def _labels(density: Density, rows: Rows, *, float32: bool) -> Array:
-    return estep.best(density, rows, float32=float32)[0]
 
 
 def _best_scores(density: Density, rows: Rows, *, float32: bool) -> Array:

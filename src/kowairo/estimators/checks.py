@@ -36,7 +36,7 @@ def check_shaped(name: str, value: Any, shape: tuple[int, ...]) -> Array:
 
 
 def check_table(estimator: Any, X: Any, *, reset: bool) -> Array:
-    """X as a numeric matrix, not copied. Infinity is left for the E-step, which finds it for free."""
+    """X as a numeric matrix, not copied. The E-step will find any infinity at no cost."""
     if is_scattered(X) or is_foreign(X):
         X = in_whole_rows(X) if is_scattered(X) else as_floats(X)
         if X.ndim != 2 or (is_scattered(X) and X.dtype.kind not in "biuf"):

@@ -1,4 +1,4 @@
-"""Plots in the style of scikit-learn's `Display` classes. Matplotlib is loaded when one is drawn."""
+"""Plots in scikit-learn's `Display` style. Matplotlib is loaded only when one is drawn."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from kowairo.estimators.base import MixtureEstimator
 from kowairo.estimators.checks import check_choice, check_table
 from kowairo.estimators.selection import CRITERIA, Selection
 from kowairo.mixture.devices import on_host
-from kowairo.mixture.estep import best
+from kowairo.mixture.estep import labels
 from kowairo.mixture.expectations import conditional_means
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.plane import parting_axes
@@ -139,7 +139,7 @@ class ClusterDisplay:
         axes = np.eye(2) if d == 2 else parting_axes(mixture)
         display = cls(
             points=conditional_means(mixture.density, values) @ axes.T,
-            labels=best(mixture.density, Rows(values, portable=True))[0],
+            labels=labels(mixture.density, Rows(values, portable=True)),
             means=mixture.means @ axes.T,
             covariances=np.resize(
                 axes @ mixture.covariance.matrices @ axes.T, (len(mixture.means), 2, 2)

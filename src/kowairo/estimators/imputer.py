@@ -1,7 +1,7 @@
 """Filling in missing values, as a scikit-learn transformer."""
 
 import zlib
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -43,6 +43,9 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
         The share of each in the blend.
     mean_, scale_ : array of shape (n_features,)
         0 and 1, if `estimator` is given.
+    limits_ : array of shape (2, n_features)
+        The blend keeps its means within the range that each column had, since a regression on a
+        freak value can land anywhere. A given `estimator` has no limits.
 
     Examples
     --------
@@ -71,7 +74,10 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
                 self._blend(rows, rng)
         else:
             self.estimators_ = [own_copy(self.estimator, rng).fit(rows.values)]
-            self.weights_ = np.ones(1)
+            self.weights_, self.limits_ = (
+                np.ones(1),
+                np.full((2, self.n_features_in_), np.inf) * [[-1], [1]],
+            )
             self.mean_, self.scale_ = np.zeros(self.n_features_in_), np.ones(self.n_features_in_)
         return self
 
@@ -80,7 +86,9 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
         check_is_fitted(self)
         values = check_table(self, on_host(X), reset=False)
         dtype = np.float32 if values.dtype == np.float32 else np.float64
-        seed = generator(self.random_state).integers(1 << 62) if self.sample_posterior else None
+        seed = (
+            int(generator(self.random_state).integers(1 << 62)) if self.sample_posterior else None
+        )
         return by_row(partial(self._filled, dtype, seed), values, values.shape[1], dtype)
 
     def __sklearn_tags__(self) -> Any:
@@ -93,12 +101,14 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
         values = rng.permutation(rows[np.sort(chosen)].values).astype(float, copy=False)
         counts, sums = rows.observed
         self.mean_ = sums / counts
+        known = np.vstack([values, self.mean_])
+        self.limits_ = np.array([np.fmin.reduce(known), np.fmax.reduce(known)])
         with np.errstate(over="ignore", invalid="ignore"):
             values -= self.mean_
             variances = np.nansum(values**2, axis=0) * len(rows) / len(values) / counts
-        if not np.isfinite(sums + variances).all():
+        if not np.isfinite([sums, variances]).all():
             raise not_finite(rows.values)
-        self.scale_ = np.sqrt(np.where(variances > 0, variances, 1e-300))
+        self.scale_ = np.sqrt(np.where(variances > 0, variances, 1))
         members, self.weights_ = imputation.blend(values / self.scale_, rng)
         self.estimators_ = [
             estimator_for(member.family, len(member.fit.mixture.weights), {})._holding(member.fit)
@@ -123,7 +133,9 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
         densities = [estimator._mixture().density for estimator in self.estimators_]
         if rng is None:
             pairs = zip(self.weights_, densities, strict=True)
-            return sum(share * conditional_means(density, values) for share, density in pairs)
+            limits = (self.limits_ - self.mean_) / self.scale_
+            means = (w * conditional_means(density, values).clip(*limits) for w, density in pairs)
+            return reduce(np.add, means)
         members = rng.choice(len(densities), len(values), p=self.weights_)
         for member in np.unique(members):
             own = members == member

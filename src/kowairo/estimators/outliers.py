@@ -30,9 +30,9 @@ class MixtureOutlierDetector(Saveable, TakesHoles, OutlierMixin, BaseEstimator):
     estimator : one of kowairo's mixtures, optional
         Cloned and fitted. Give it t components, or outliers will widen the clusters and hide. The
         default is `StudentMixture()`, of one component.
-    contamination : "auto" or float
-        The share of the training rows to flag, up to 0.5. "auto" flags those so far out that a
-        Gaussian cluster would put one row in a thousand there.
+    contamination : float or "auto"
+        The share of the training rows to flag, up to 0.5, as in `EllipticEnvelope`. "auto" flags
+        those so far out that a Gaussian cluster would put one row in a thousand there.
     random_state : int, RandomState or Generator, optional
         That of `estimator`, if it has none.
 
@@ -49,7 +49,7 @@ class MixtureOutlierDetector(Saveable, TakesHoles, OutlierMixin, BaseEstimator):
     --------
     >>> X = np.random.default_rng(0).uniform(size=(200, 3))
     >>> X[7] = 5
-    >>> np.flatnonzero(MixtureOutlierDetector().fit_predict(X) == -1).tolist()
+    >>> np.flatnonzero(MixtureOutlierDetector(contamination="auto").fit_predict(X) == -1).tolist()
     [7]
     """
 
@@ -57,7 +57,7 @@ class MixtureOutlierDetector(Saveable, TakesHoles, OutlierMixin, BaseEstimator):
         self,
         estimator: MixtureEstimator | None = None,
         *,
-        contamination: str | float = "auto",
+        contamination: str | float = 0.1,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kowairo.estimators.base import MixtureEstimator
-from kowairo.estimators.checks import check_choice, check_rows, generator
+from kowairo.estimators.checks import check_choice, check_rows, check_table, generator
 from kowairo.estimators.factor import FactorMixture
 from kowairo.estimators.gaussian import GaussianMixture
 from kowairo.estimators.scattered import is_scattered
@@ -34,6 +34,7 @@ from kowairo.runtime.threads import serial_blas
 from kowairo.runtime.workers import cluster, spread
 
 CRITERIA = ("bic", "aic", "icl")
+_TYPICAL_SIZE = 9  # components, for judging whether the table is worth compiling for
 _RACE_OPTIONS = {"tol", "max_iter", "reg_covar", "random_state", "dof"}
 
 
@@ -73,8 +74,8 @@ def select_mixture(
         if a column's variance is below 1.
     """
     check_choice("criterion", criterion, CRITERIA)
-    sizes, checker = _listed(n_components), GaussianMixture()
-    rows = check_rows(checker, X, None, 1, reset=True)
+    sizes = _listed(n_components)
+    rows = check_rows(GaussianMixture(), X, None, _TYPICAL_SIZE, reset=True)
     settings = {"tol": 1e-5, "max_iter": 500, "reg_covar": _floor(rows)} | options
     shared = {name: settings[name] for name in _RACE_OPTIONS & settings.keys()}
     for size in sizes:
@@ -97,7 +98,7 @@ def select_mixture(
         best = estimator_for(entry.family, entry.size, settings)._holding(
             entry.fit(row["converged"])
         )
-        vars(best).update({k: v for k, v in vars(checker).items() if k.endswith("_in_")})
+        check_table(best, X, reset=True)
         best.n_samples_seen_ = rows.total_weight
     return Selection(best, [row for row, _, _ in results])
 

@@ -17,6 +17,7 @@ def summary(estimator: Any) -> str:
     if isinstance(family, FactorFamily):
         structure += f", {_counted(estimator.loadings_.shape[2], 'factor')}"
     kind = "Gaussian component" if mixture.dof is None else "t component"
+    title = f"{_counted(m, kind)} ({structure}) in {_counted(d, 'column')}"
     facts = [_counted(estimator.n_parameters_, "parameter")]
     if getattr(estimator, "n_iter_", 0):
         outcome = "converged" if estimator.converged_ else "not converged"
@@ -35,7 +36,7 @@ def summary(estimator: Any) -> str:
     padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
     return "\n".join(
         [
-            f"{type(estimator).__name__}: {_counted(m, kind)} ({structure}) in {_counted(d, 'column')}",
+            f"{type(estimator).__name__}: {title}",
             ", ".join(facts),
             *map("  ".join, zip(*padded, strict=True)),
             *[f"and {m - len(shown)} lighter"] * (m > len(shown)),

@@ -10,14 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import accumulate, best, not_finite
+from kowairo.mixture.estep import accumulate, best, is_small, not_finite
 from kowairo.mixture.rows import SCAN_ROWS, Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
 _SAMPLE_ROWS = 4096  # or this many a component, if that is more
 _SAMPLE_ROWS_EACH = 32
-_FEW_DISTANCES = 20_000  # rows times centres
+_SETTLING_ROWS_EACH = 256
 _RUNS, _CANDIDATES = 3, 3
 
 
@@ -43,7 +43,7 @@ class Codebook:
     def nearest(self, rows: Rows) -> tuple[Array, Array]:
         """(n,) twice: each row's nearest centre, and its squared distance to it."""
         cells, scores = best(self.density, rows, float32=True)
-        return cells, -2 * self.distortion * scores
+        return cells, np.maximum(-2 * self.distortion * scores, 0)
 
     def cells(self, rows: Rows) -> Statistics:
         moments = Moments(self.centres)
@@ -56,18 +56,28 @@ def k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     Lloyd's steps cannot move a centre across a gap, so alone they leave two centres in one
     cluster and one across two. A few breaths mend that for less than seeding greedily costs.
     """
-    if rows.portable and len(rows) * m <= _FEW_DISTANCES:
-        return _small_k_means(rows[:], m, rng)
+    if is_small(rows.values, m):
+        return greedy_k_means(rows[:], m, rng)
     pilot = sample_of(rows, m, rng)
     book = _grown(_first_centre(pilot, rng), pilot, m, rng)
-    sample = pilot if len(pilot) == len(rows) else _importance_sample(rows, pilot, book, rng)
+    sample = (
+        pilot if len(pilot) == len(rows) else _importance_sample(rows, pilot, book, rng, len(pilot))
+    )
     for size in (2 * m, m + m // 2 + 1, m + m // 4 + 1) if m > 1 else ():
         book, cells = _lloyd(_grown(book, sample, size, rng), sample, steps=2)
         book = replace(book, centres=_merged(book.centres, cells.counts, m))
-    return _lloyd(replace(book, centres=book.centres[:m]), sample, steps=15)[0]
+    book = _lloyd(replace(book, centres=book.centres[:m]), sample, steps=15)[0]
+    if len(sample) < min(len(rows), _SETTLING_ROWS_EACH * m):  # too few to place each centre well
+        sample = (
+            rows
+            if len(rows) <= 4 * _SETTLING_ROWS_EACH * m
+            else _importance_sample(rows, pilot, book, rng, 2 * _SETTLING_ROWS_EACH * m)
+        )
+        book = _lloyd(book, sample, steps=6)[0]
+    return book
 
 
-def _small_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
+def greedy_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     """The best of several runs from greedy k-means++ seeds, all made at once.
 
     On a small table a step costs what its calls do, so the other runs come almost free.
@@ -92,7 +102,7 @@ def _small_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
         centres[:, k], errors = drawn[runs, kept], left[runs, kept, None]
     cells, least, terms = np.arange(m)[:, None], np.inf, terms * weights[:, None]
     for _ in range(30):
-        sums = ((centres @ lifted).argmin(axis=1)[:, None] == cells) @ terms
+        sums = ((lifted.T @ centres.mT).argmin(axis=2)[:, None] == cells) @ terms
         np.divide(sums, counts := sums[..., d:], out=centres, where=counts > 0)
         centres[..., d] = np.vecdot(centres[..., :d], centres[..., :d])
         left = total - np.vecdot(counts[..., 0], centres[..., d])
@@ -175,15 +185,17 @@ def sample_of(rows: Rows, m: int, rng: np.random.Generator) -> Rows:
     return replace(rows[np.sort(rng.choice(len(rows), size, p=chances))], weights=None).native()
 
 
-def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.Generator) -> Rows:
-    """A weighted sample of the pilot's size with the rare clusters in it.
+def _importance_sample(
+    rows: Rows, pilot: Rows, book: Codebook, rng: np.random.Generator, size: int
+) -> Rows:
+    """A weighted sample of about this size, with the rare clusters in it.
 
     It favours rows that are far from the pilot's centres, and rows whose centre has few others.
     """
     typical = book.distortion * rows.values.shape[1]
     sizes = np.bincount(book.nearest(pilot)[0], minlength=len(book.centres))
     rarities = (1 + sizes.mean() / np.maximum(sizes, 1)) / 2
-    rate = len(pilot) / rows.total_weight / 2
+    rate = size / rows.total_weight / 2
     seed = rng.integers(1 << 62)
 
     def drawn(block: Rows, start: int) -> tuple[Array, Array]:
@@ -258,13 +270,14 @@ def _merged(centres: Array, counts: Array, m: int) -> Array:
 def _nearest_cells(centres: Array, counts: Array) -> tuple[Array, Array]:
     """For each cell, the least error that joining another would add, and that other."""
     centres = centres - centres[counts.argmax()]
-    norms, sparseness = np.einsum("md,md->m", centres, centres), 1 / counts
+    norms, sparseness, ones = np.vecdot(centres, centres), 1 / counts, np.ones(len(centres))
+    left, right = np.column_stack([centres, norms, ones]), np.vstack([-2 * centres.T, ones, norms])
     costs, partners = np.empty(len(centres)), np.empty(len(centres), np.intp)
     for start in range(0, len(centres), 64):  # small products stay in cache, and on this thread
         block = slice(start, start + 64)
-        added = -2 * centres[block] @ centres.T
-        added += norms[block, None] + norms
+        added = left[block] @ right
         added /= sparseness[block, None] + sparseness
         np.fill_diagonal(added[:, block], np.inf)
-        costs[block], partners[block] = added.min(axis=1), added.argmin(axis=1)
+        partners[block] = added.argmin(axis=1)
+        costs[block] = added[np.arange(len(added)), partners[block]]
     return costs, partners

@@ -64,10 +64,15 @@ def log_densities(density: Density, rows: Rows | Array, *, float32: bool = False
     return _by_row(density, rows, "log_densities", float32)[0]
 
 
+def labels(density: Density, rows: Rows | Array, *, float32: bool = False) -> Array:
+    """(n,): the most probable component of each row."""
+    return _by_row(density, rows, "labels", float32)[0]
+
+
 def best(density: Density, rows: Rows | Array, *, float32: bool = False) -> tuple[Array, Array]:
-    """(n,) twice: the most probable component of each row, and log(its weight · its density)."""
-    labels, scores = _by_row(density, rows, "best", float32)
-    return labels, scores
+    """(n,) twice: the `labels`, and log(its weight · its density)."""
+    components, scores = _by_row(density, rows, "best", float32)
+    return components, scores
 
 
 def posteriors(density: Density, rows: Rows | Array, *, float32: bool = False) -> Array:
@@ -157,7 +162,7 @@ def _routed(
                 if not rows.has_holes:
                     raise
         for start in range(0, len(rows), SCAN_ROWS):
-            whole = ~np.isnan(rows.values[start : start + SCAN_ROWS]).any(axis=1)
+            whole: Any = ~np.isnan(rows.values[start : start + SCAN_ROWS]).any(axis=1)
             if 8 * whole.sum() < len(whole) or is_small(rows.values, len(density.peaks)):
                 whole[:] = False
             if len(chosen := start + np.flatnonzero(whole)):

@@ -33,7 +33,7 @@ def diagonals(
 
     Only "VE" has no closed form. It takes one step from the `previous` result.
     """
-    volume, shape = code[:2]
+    volume, shape = code[0], code[1]
     if shape in ("I", volume):
         variances = pooled(weights, variances) if volume == "E" else variances
         if shape == volume:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from kowairo.mixture import em, starts
+from kowairo.mixture.clustering import greedy_k_means
 from kowairo.mixture.covariance import MAX_DENSE_COLUMNS, Covariance, Full, identity, pooled
 from kowairo.mixture.expectations import conditional_means
 from kowairo.mixture.families import FactorFamily, Family, GaussianFamily
@@ -27,7 +28,8 @@ _HIDDEN = 0.1  # of the cells
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
 _ALWAYS_TRIED = 16  # on a small table, whose few hidden cells cannot rule a size out
 _WORTH_THE_TIME = 0.01  # the least share of the squared error that more components must save
-_EVENNESS = 30  # hidden cells' worth of belief that the members deserve equal shares
+_EVENNESS = 60  # hidden cells' worth of belief that the members deserve equal shares
+_WILD = 3  # standard deviations; larger errors count as this, or a few cells would decide
 _MOST_FACTORS = 16
 _FLOOR = 1e-4
 
@@ -65,7 +67,7 @@ def blend(values: Array, rng: np.random.Generator) -> tuple[list[Member], Array]
     members = [member for member, share in zip(members, shares, strict=True) if share > 0]
     size = sum(len(member.fit.mixture.weights) for member in members)
     rows = Rows(values[: max(_POLISHING // size, _TRIAL_ROWS)], portable=True)
-    steps = 1 if large else 4
+    steps = 1 if large else 3
     return [m._replace(fit=_fit(m.family, m.fit.mixture, rows, steps)) for m in members], shares[
         shares > 0
     ]
@@ -77,13 +79,19 @@ def _grown(
     """Ever larger mixtures, each started from the rows as the last one filled them in."""
     (n, d), members = values.shape, list[Member]()
     rows, filled, least = Rows(values, portable=True), np.nan_to_num(values), np.inf
-    for size in (size for size in _SIZES if size == 1 or 8 * size <= n):
+    limits = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+    for size in (
+        size for size in _SIZES if size == 1 or size * (8 if size <= _ALWAYS_TRIED else d) <= n
+    ):
         family: Family = Shrunk("full", _FLOOR)
         if d > MAX_DENSE_COLUMNS:
             family = FactorFamily("UCU", min(n // (8 * size) + 1, _MOST_FACTORS), _FLOOR)
-        first = starts.by_method(family, replace(rows, values=filled), size, "kmeans", rng)
-        fit = _fit(family, first, rows, 4 if large and size > 1 else 10)
-        filled = conditional_means(fit.mixture.density, values)
+        complete = replace(rows, values=filled)
+        first = starts.from_cells(
+            family, greedy_k_means(complete, size, rng).density, complete, rng
+        )
+        fit = _fit(family, first, rows, 3 if large and size > 1 else 6)
+        filled = conditional_means(fit.mixture.density, values).clip(*limits)
         members.append(Member(family, fit, filled[hidden]))
         before, least = least, _shares(members, truth)[1]
         if least >= before * (1 - _WORTH_THE_TIME) and size >= (4 if large else _ALWAYS_TRIED):
@@ -98,6 +106,8 @@ def _fit(family: Family, mixture: Mixture, rows: Rows, steps: int) -> em.Fit:
 def _shares(members: list[Member], truth: Array) -> tuple[Array, float]:
     """Those of least squared error that sum to 1, kept near equal ones; and that error."""
     errors = np.column_stack([member.guesses - truth for member in members])
+    sizes = np.abs(errors).max(axis=1, keepdims=True) + 1e-12
+    errors *= np.minimum(_WILD / sizes, 1)
     prior = _EVENNESS * (errors**2).sum(axis=0).min() / max(len(truth), 1) + 1e-12
     root = np.linalg.cholesky(errors.T @ errors / prior + identity(len(members)))
     shares = nnls(root.T, np.linalg.solve(root, np.ones(len(members))))[0]

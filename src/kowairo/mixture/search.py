@@ -128,7 +128,7 @@ class Race:
 
     def _scouted(self, size: int, larger: Entry | None) -> Mixture | None:
         """The likelier of two short fits: from k-means, and from the best of one size more."""
-        family = GaussianFamily("VVI", self._models[0][0].floor)
+        family: Family = GaussianFamily("VVI", self._models[0][0].floor)
         found = []
         with suppress(SingularCovarianceError):
             found.append(starts.rescaled(family, self._tidy, size, "kmeans", self.rng))
@@ -163,7 +163,9 @@ class Race:
 
     def _entered(self, families: Sequence[Family], source: Mixture | None) -> list[Entry]:
         shared, entries = dict[bool, Statistics](), []
-        for family in families if source else ():
+        if source is None:
+            return []
+        for family in families:
             with suppress(SingularCovarianceError):
                 entries.append(self._started(family, source, shared))
         return entries

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kowairo.mixture import em, student
+from kowairo.mixture import em, estep, student
 from kowairo.mixture.clustering import METHODS, sample_of
 from kowairo.mixture.covariance import MAX_DENSE_COLUMNS, Full, picked, pooled
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import accumulate, best, not_finite
+from kowairo.mixture.estep import accumulate, not_finite
 from kowairo.mixture.families import Family, GaussianFamily
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
@@ -175,19 +175,19 @@ def rescaled(family: Family, rows: Rows, m: int, method: str, rng: np.random.Gen
 
 def _shaken(family: Family, rows: Rows, leader: Mixture, rng: np.random.Generator) -> Mixture:
     """Fitted to the leader's cells, with some rows moved at random and, at times, new loadings."""
-    m, labels = len(leader.weights), best(leader.density, rows)[0]
+    m, labels = len(leader.weights), estep.labels(leader.density, rows)
     moved = rng.random(len(rows)) < rng.uniform(0, 0.6)
     labels[moved] = rng.integers(m, size=moved.sum())
     covariance = leader.covariance
     if isinstance(family, GaussianFamily):
-        return family.update(_labelled(rows, labels, family.moments(leader.means)))
+        return family.update(labelled(rows, labels, family.moments(leader.means)))
     if rng.random() < 0.7:
-        covariance = family.guess(_labelled(rows, labels, Moments(leader.means)), rng).covariance
-    statistics = _labelled(rows, labels, family.moments(leader.means, covariance))
+        covariance = family.guess(labelled(rows, labels, Moments(leader.means)), rng).covariance
+    statistics = labelled(rows, labels, family.moments(leader.means, covariance))
     return family.update(statistics, covariance, cycles=10)
 
 
-def _labelled(rows: Rows, labels: Array, moments: Moments) -> Statistics:
+def labelled(rows: Rows, labels: Array, moments: Moments) -> Statistics:
     """The statistics of rows whose components are given."""
     total, flat = None, np.ones((1, rows.values.shape[1]))
     for m in np.unique(labels):

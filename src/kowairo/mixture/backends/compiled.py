@@ -31,11 +31,13 @@ def statistics(
 
 def by_row(density: Density, rows: Rows, wanted: Wanted, float32: bool) -> tuple[Array, ...]:
     n, model = len(rows), Packed.of(density, None, np.float32 if float32 else np.float64)
-    if wanted == "posteriors":
-        out = Outputs(posteriors=np.empty((n, len(density.peaks))))
-    else:
-        out = Outputs(np.empty(n), np.empty(n if wanted == "best" else 0, np.int64))
-    _pass(density, model, rows, None, out, wanted == "best")
+    hard = wanted in ("labels", "best")
+    out = Outputs(
+        np.empty(n if wanted in ("log_densities", "best") else 0),
+        np.empty(n if hard else 0, np.int64),
+        np.empty((n if wanted == "posteriors" else 0, len(density.peaks))),
+    )
+    _pass(density, model, rows, None, out, hard)
     return (out.labels, out.log_densities) if wanted == "best" else (getattr(out, wanted),)
 
 
@@ -44,7 +46,7 @@ def _pass(
 ) -> tuple[Totals, float]:
     def run(part: slice) -> tuple[Totals, float]:
         totals = Totals.zeros(model, moments)
-        work = Scratch.allocate(model, totals)
+        work = Scratch.allocate(model, totals, hard)
         try:
             return totals, sweep(*_arguments(rows[part]), model, hard, work, totals, out.part(part))
         except NumbaError as error:

@@ -75,12 +75,20 @@ class _Dense:
 
     def spread(self, masses: Array, dense: bool, probes: Array | None) -> tuple[Array, Any]:
         xp, d = self.xp, self.precisions.shape[1]
-        covariances = xp.einsum("mabn,macn->mbcn", self.roots, self.roots) * masses[:, None, None]
+        covariances = xp.zeros(
+            (len(masses), *self.roots.shape[1:]), dtype=masses.dtype, device=masses.device
+        )
+        for b in range(self.roots.shape[1]):  # only the lower triangle
+            column = self.roots[:, b:, b] * masses[:, None]
+            covariances[:, b, : b + 1] = xp.einsum(
+                "man,macn->mcn", column, self.roots[:, b:, : b + 1]
+            )
         sums = [
             xp.bincount(self.pairs, xp.reshape(own, (-1,)), d * d)[: d * d] for own in covariances
         ]
-        total = xp.reshape(xp.stack(sums), (-1, d, d))
-        return xp.einsum("mii->mi", total), total if probes is None else probes @ total
+        lower = xp.reshape(xp.stack(sums), (-1, d, d))
+        total = lower + xp.triu(lower.mT, k=1)
+        return total.diagonal(0, 1, 2), total if probes is None else probes @ total
 
     def noise(self, white: Array) -> Array:
         noise = self.xp.zeros((len(self.roots), *white.shape[1:]))

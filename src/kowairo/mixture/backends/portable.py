@@ -163,10 +163,10 @@ def statistics(
 
 def by_row(density: Density, rows: Rows, wanted: Wanted, float32: bool) -> tuple[Array, ...]:
     def results(block: Block) -> tuple[Array, ...]:
-        first, scores = block.hard() if wanted == "best" else block.soft()
-        if wanted == "log_densities":
-            return (scores,)
-        return (first, scores) if wanted == "best" else (first.mT,)
+        if wanted in ("labels", "best"):
+            return block.hard()[: 1 if wanted == "labels" else 2]
+        shares, scores = block.soft()
+        return (shares.mT if wanted == "posteriors" else scores,)
 
     return mapped(density, rows.values, results, float32)
 

@@ -7,7 +7,7 @@ from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
-Wanted: TypeAlias = Literal["log_densities", "best", "posteriors"]
+Wanted: TypeAlias = Literal["log_densities", "labels", "best", "posteriors"]
 
 
 class NotFiniteError(ArithmeticError):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -25,6 +25,9 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES el
 STRIP_BYTES = REGISTER_BYTES * (2 if REGISTER_BYTES == 32 else 4)
 
 _INT32 = ir.IntType(32)
+
+# For a kernel's parts. None allocates, so arrays are passed without Numba's reference counting.
+inner = njit(_nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
 
 
 class Vector(types.Type):

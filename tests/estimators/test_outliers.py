@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.base import clone
+from sklearn.datasets import load_wine
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
+from support.tables import blobs, punched
+
+from kowairo import FactorMixture, GaussianMixture, MixtureOutlierDetector, StudentMixture
+
+
+def test_one_component_is_scipy_s_maximum_likelihood_t(rng):
+    x = stats.t.rvs(3.5, 10, 2, 2000, random_state=rng)
+    model = StudentMixture(tol=1e-10, max_iter=999).fit(x[:, None])
+    found = model.dof_[0], model.means_.item(), model.covariances_.item() ** 0.5
+    assert_allclose(found, stats.t.fit(x, 3, loc=10, scale=2), rtol=1e-3)
+    assert model.n_parameters_ == 3
+
+
+@pytest.mark.parametrize("n", [3000, 40_000], ids=["portable", "compiled"])
+def test_a_model_is_recovered_from_its_own_samples(n):
+    truth = StudentMixture(2, random_state=0)
+    truth.weights_, truth.means_ = np.array([0.5, 0.5]), np.array([[0.0] * 4, [30.0] * 4])
+    truth.covariances_, truth.dof_ = np.array([np.eye(4), np.eye(4) + 1]), np.array([2.5, 7])
+    model = clone(truth).set_params(tol=1e-5).fit(truth.sample(n)[0])
+    order = model.means_[:, 0].argsort()
+    assert_allclose(model.dof_[order], truth.dof_, rtol=0.2)
+    assert_allclose(model.covariances_[order], truth.covariances_, atol=0.25)
+
+
+@pytest.mark.filterwarnings("ignore:A component has collapsed")
+@pytest.mark.parametrize("model", [StudentMixture(3), FactorMixture(3, 2, dof="fit")], ids=repr)
+def test_gross_outliers_ruin_gaussians_on_wine_and_not_t_components(model):
+    X, cultivars = load_wine(return_X_y=True)
+    X, indices = scale(X), []
+    for seed in range(5):
+        dirty = np.vstack([X, np.random.default_rng(seed).uniform(-10, 10, (9, 13))])
+        fits = (
+            clone(model).set_params(dof=dof, random_state=seed).fit(rows)
+            for dof, rows in [(None, X), (None, dirty), ("fit", dirty)]
+        )
+        indices.append([adjusted_rand_score(cultivars, fit.predict(X)) for fit in fits])
+    clean, ruined, robust = np.mean(indices, axis=0)
+    assert ruined < clean - 0.2
+    assert robust > clean - 0.05
+
+
+def test_a_small_wide_cluster_is_not_taken_for_strays(rng):
+    X = np.vstack([rng.normal(size=(850, 6)), rng.normal(40, 8, size=(150, 6))])
+    assert StudentMixture(2, random_state=0).fit(X).weights_.min() == pytest.approx(0.15, abs=0.01)
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_planted_outliers_are_flagged_and_few_other_rows(share, rng):
+    X = blobs(3000, 8, 3, spread=5)
+    X[:150] = rng.uniform(-40, 40, (150, 8))
+    detector = MixtureOutlierDetector(StudentMixture(3), contamination="auto", random_state=0)
+    flags = detector.fit_predict(X := punched(X, rng, share))
+    assert (flags[:150] == -1).all()
+    assert (flags[150:] == -1).mean() < 0.005
+    assert detector.score_samples(X[150:]).std() == pytest.approx(1, abs=0.1)
+    assert detector.predict(np.full((1, 8), np.nan)) == 1
+    assert (detector.set_params(contamination=0.1).fit_predict(X) == -1).sum() == 300
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (StudentMixture(dof=0), "dof must be"),
+        (FactorMixture(dof="auto"), "dof must be"),
+        (GaussianMixture(covariance_type="VIV"), "'VVV', not 'VIV'"),
+        (MixtureOutlierDetector(contamination=0.9), "contamination"),
+        (MixtureOutlierDetector("t"), "one of kowairo's mixtures"),
+    ],
+)
+def test_bad_parameters_are_named(model, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit(blobs())
