@@ -48,7 +48,8 @@ cat(fit$modelName, fit$G, -fit$bic, time, min(table(fit$classification)))
 
 def search():
     if not shutil.which("Rscript"):
-        return print("\nThe search is compared with R's mclust, which is not installed.")
+        print("\nThe search is compared with R's mclust, which is not installed.")
+        return
     heading(
         "The default search beside Mclust, over five seeds",
         *("Table", "Mclust's model", "Ours, first seed", "BIC less Mclust's"),
@@ -140,7 +141,8 @@ def outliers():
 
 def student_speed():
     if not find_spec("studenttmixture"):
-        return print("\nStudentMixture is compared with studenttmixture, which is not installed.")
+        print("\nStudentMixture is compared with studenttmixture, which is not installed.")
+        return
     from studenttmixture import EMStudentMixture
 
     heading(

@@ -4,6 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -114,7 +115,7 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
                 f"but n_samples={len(rows)}."
             )
         rng, best = generator(self.random_state), None
-        with serial_blas():
+        with nullcontext() if rows.portable else serial_blas():
             tidy = rows if resumes else starts.tidied(self._family(), rows, self.n_components, rng)
             for attempt in range(1 if resumes else self.n_init):
                 if resumes:

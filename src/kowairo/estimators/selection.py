@@ -55,9 +55,9 @@ def select_mixture(
 ) -> Selection:
     """Fit a mixture for every combination, and keep the best.
 
-    The fits share their starts, and one that cannot catch up with the best is stopped early.
-    With `n_init`, or another option about starts, each is instead fitted to the end from starts of
-    its own, on all the cores.
+    The fits share their starts. Unless `families` is given, one that cannot catch up with the best
+    is stopped early. With `n_init`, or another option about starts, each is instead fitted from
+    starts of its own, on all the cores.
 
     Parameters
     ----------
@@ -70,8 +70,8 @@ def select_mixture(
         "bic", "aic" or "icl". Lower is better.
     **options
         For each estimator; `dof` asks for Student's t. Criteria compare the likelihoods themselves,
-        so the defaults here are stricter: tol=1e-5, max_iter=500, and a reg_covar that is smaller
-        if a column's variance is below 1.
+        so the defaults here are stricter: tol=1e-5, max_iter=500, and a reg_covar of 10⁻⁸, times
+        the least variance of a column if that is below 1.
     """
     check_choice("criterion", criterion, CRITERIA)
     sizes = _listed(n_components)
@@ -86,7 +86,7 @@ def select_mixture(
 
     found: Iterable[tuple[MixtureEstimator | None, Entry, bool]]
     if options.keys() <= _RACE_OPTIONS and not cluster.get():
-        found = _raced(rows, models, criterion, settings, progress)
+        found = _raced(rows, models, criterion, families is None, settings, progress)
     else:
         found = _each(X, rows, models, {"n_init": 3} | settings, progress)
     results = [(_row(entry, converged), model, entry) for model, entry, converged in found]
@@ -107,7 +107,7 @@ def _floor(rows: Rows) -> float:
     """scikit-learn's 10⁻⁶ would swamp a column in small units."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         variances = np.nanvar(rows[:: max(len(rows) // 4096, 1)].values, axis=0, dtype=float)
-    return 1e-6 * float(np.min(variances, where=variances > 1e-24, initial=1))
+    return 1e-8 * float(np.min(variances, where=variances > 1e-24, initial=1))
 
 
 def _models(
@@ -149,11 +149,16 @@ def estimator_for(family: Family, m: int, settings: dict[str, Any]) -> MixtureEs
 
 
 def _raced(
-    rows: Rows, models: list[Model], criterion: str, settings: dict[str, Any], progress: Progress
+    rows: Rows,
+    models: list[Model],
+    criterion: str,
+    prunes: bool,
+    settings: dict[str, Any],
+    progress: Progress,
 ) -> Iterator[tuple[None, Entry, bool]]:
     price, tol = 2 if criterion == "aic" else math.log(len(rows)), settings["tol"]
     rng = generator(settings.get("random_state"))
-    race = Race(rows, price, criterion == "icl", tol, settings["max_iter"], rng)
+    race = Race(rows, price, criterion == "icl", prunes, tol, settings["max_iter"], rng)
     with serial_blas():
         race.run(models, partial(progress, "Fitting"))
     return ((None, entry, abs(entry.gain) < tol) for entry in race.entries.values())

@@ -7,11 +7,12 @@ log-likelihood ratio under any model is a dot product with that model's natural 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 
+from kowairo.mixture.backends.expansion import Expanded
 from kowairo.mixture.covariance import inverse_root
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.statistics import Statistics
@@ -174,19 +175,8 @@ class UBM:
         return self.background.means.astype(np.float32)
 
     @cached_property
-    def _maps(self) -> tuple[Array, ...]:
-        """The background's `Density`, as products with x and x² that serve every component."""
-        density = self.background.density
-        means, projections = density.means, density.projections
-        assert projections is not None
-        precisions = np.zeros_like(means) + (0 if density.scales is None else density.scales**2)
-        maps = (
-            projections.reshape(-1, means.shape[1]).T,
-            (projections @ means[:, :, None]).ravel(),
-            np.vstack([precisions.T, -2 * (precisions * means).T]),
-            (precisions * means**2).sum(axis=1),
-        )
-        return tuple(np.ascontiguousarray(part, np.float32) for part in maps)
+    def _expanded(self) -> Expanded:
+        return Expanded(self.background.density, partial(np.ascontiguousarray, dtype=np.float32))
 
     def _posteriors(self, rows: Array) -> tuple[Array, Array]:
         """(n, M), and (n,): how much each row counts.
@@ -194,23 +184,12 @@ class UBM:
         That is as for Student's t with one degree of freedom: the further a row lies from its
         component, the less. So a cough or a click cannot outweigh the rest.
         """
-        d, distances = rows.shape[1], self._distances(rows)
+        d, distances = rows.shape[1], self._expanded.distances(np, rows)
         scores = self.background.density.peaks.astype(np.float32) - distances / 2
         chosen = np.arange(len(rows)), scores.argmax(axis=1)
         posteriors = np.exp(scores - scores[chosen][:, None])
         posteriors /= posteriors.sum(axis=1, keepdims=True)
         return posteriors, (1 + d) / (1 + np.maximum(distances[chosen], d / 4))
-
-    def _distances(self, rows: Array) -> Array:
-        """(n, M): squared Mahalanobis distances."""
-        projections, centres, diagonal, constants = self._maps
-        projected = rows @ projections
-        projected -= centres
-        projected = projected.reshape(len(rows), len(constants), -1)
-        lengths = np.einsum("nmk,nmk->nm", projected, projected)
-        if self.background.density.scales is None:
-            return lengths
-        return np.hstack([rows * rows, rows]) @ diagonal + constants - lengths
 
 
 @dataclass(frozen=True)

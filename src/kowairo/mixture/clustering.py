@@ -107,7 +107,7 @@ def greedy_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
         centres[..., d] = np.vecdot(centres[..., :d], centres[..., :d])
         left = total - np.vecdot(counts[..., 0], centres[..., d])
         before, least = least, left.min()
-        if before - least <= 2e-3 * least:
+        if before - least <= 5e-3 * least:
             break
     return Codebook(
         origin + centres[left.argmin(), :, :d],

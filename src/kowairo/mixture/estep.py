@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 _WORTH_FLOAT32 = 2e6  # multiplications in a pass
 _WORTH_COMPILING = 2e5  # cells times components: the portable pass takes under a millisecond
-_MAX_DRIFT = 30  # standard deviations from origin to mean, past which squares cancel
+_MAX_DRIFT = 0.999  # the mean's share of the squares, at about 30 standard deviations
 _GLANCE = 64  # rows in which to look for NaN, before a pass that would find it anyway
 
 _failures: list[Exception] = []  # of the compiled backend, in this process
@@ -50,10 +50,7 @@ def accumulate(
     `exact` passes again if a mean turns out so far from its origin that its variance is lost.
     """
     statistics = rows.total(partial(_measured, density, moments, hard, float32))
-    if not exact:
-        return statistics
-    excess = np.abs(statistics.shifts) - _MAX_DRIFT * np.sqrt(statistics.variances)
-    if excess.max() > 0 and (excess > 1e-15 * np.abs(statistics.origins)).any():
+    if exact and _has_drifted(statistics):
         moments = replace(moments, origins=statistics.means)
         statistics = rows.total(partial(_measured, density, moments, hard, float32))
     return statistics
@@ -102,6 +99,13 @@ def not_finite(values: Array) -> ValueError:
     )
 
 
+def _has_drifted(statistics: Statistics) -> bool:
+    """Whether some mean lies so many standard deviations from its origin that squares cancel."""
+    shifts = statistics.shifts
+    far = shifts * statistics.sums > _MAX_DRIFT * statistics.squares
+    return bool(far.any() and (far & (np.abs(shifts) > 1e-15 * np.abs(statistics.origins))).any())
+
+
 def _measured(
     density: Density, moments: Moments, hard: bool, float32: bool, rows: Rows
 ) -> Statistics:
@@ -127,6 +131,11 @@ def _by_row(
     return wholes
 
 
+def _is_refused() -> bool:
+    """A way round a compiler that ends the process, which no handler can catch."""
+    return os.environ.get("KOWAIRO_BACKEND") == "portable"
+
+
 def _routed(
     work: Callable[[Backend, Rows, bool], Result], density: Density, rows: Rows, float32: bool
 ) -> Iterator[tuple[Array | None, Result]]:
@@ -150,8 +159,7 @@ def _routed(
             return attempt(portable, part)
 
     try:
-        refused = _failures or os.environ.get("KOWAIRO_BACKEND") == "portable"
-        if rows.portable or refused or is_foreign(rows.values):
+        if rows.portable or _failures or _is_refused() or is_foreign(rows.values):
             yield None, attempt(portable, rows)
             return
         if not math.isnan(rows.values[:_GLANCE].max(initial=0)):

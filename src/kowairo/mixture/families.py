@@ -89,9 +89,8 @@ class GaussianFamily:
         matrices = statistics.covariances
         matrices = pooled(weights, matrices) if code == "EEE" else matrices
         matrices = matrices + self.floor * identity(matrices.shape[1])
-        if code not in ("EEE", "VVV"):
-            before = previous.matrices if previous else pooled(weights, matrices)
-            matrices = geometry.oriented(code, weights, matrices, before, cycles)
+        before = previous.matrices if previous else pooled(weights, matrices)
+        matrices = geometry.oriented(code, weights, matrices, before, cycles)
         return Mixture(weights, statistics.means, Full(matrices))
 
 
@@ -234,7 +233,9 @@ def has_collapsed(family: Family, mixture: Mixture) -> bool:
     """
     weights, means, density = mixture.weights, mixture.means, mixture.density
     overall = weights @ ((means - weights @ means) ** 2 + density.variances)
-    return bool(((density.precisions * family.floor > 0.05) & (overall > 1e3 * family.floor)).any())
+    precisions = density.precisions
+    floored = (precisions * family.floor > 0.05) & (overall > 1e3 * family.floor)
+    return bool(floored.any() or (precisions * density.variances).max() > 1e13)  # or to rounding
 
 
 def family_named(structure: str, n_factors: int, floor: float | Array, dof: Dof = None) -> Family:

@@ -8,7 +8,7 @@ is also that of a factor analyzer's noise.
 
 import numpy as np
 
-from kowairo.mixture.covariance import pooled
+from kowairo.mixture.covariance import identity, inverse_root, pooled
 from kowairo.runtime.arrays import Array
 
 CODES = (
@@ -64,7 +64,12 @@ def aligned(code: str, weights: Array, variances: Array, previous: Array, cycles
 
 
 def oriented(code: str, weights: Array, scatter: Array, previous: Array, cycles: int) -> Array:
-    """(M, d, d): covariances that suit the (M, d, d) scatter better than the `previous` ones do."""
+    """(M, d, d): covariances that suit the (M, d, d) scatter better than the `previous` ones do.
+
+    For EEE, the scatter must be pooled already.
+    """
+    if code[1] == code[2]:
+        return _scaled(code, weights, scatter, previous, cycles)
     if code[2] == "V":
         spreads, axes = np.linalg.eigh(scatter)  # in one order, which a common shape follows
         before = np.linalg.eigvalsh(previous[:1]) if code[:2] == "VE" else spreads
@@ -74,7 +79,7 @@ def oriented(code: str, weights: Array, scatter: Array, previous: Array, cycles:
         turned = axes.T @ scatter @ axes
         values = diagonals(code, weights, _spreads(turned), _spreads(axes.T @ previous @ axes))
         for _ in range(cycles):
-            rotation, turned = _rotation(code, weights, turned, values)
+            rotation, turned = _rotation(weights, turned, values)
             axes, values = axes @ rotation, diagonals(code, weights, _spreads(turned), values)
             if np.abs(rotation).max(axis=0).min() > 1 - 1e-12:
                 break
@@ -82,30 +87,43 @@ def oriented(code: str, weights: Array, scatter: Array, previous: Array, cycles:
     return roots @ roots.mT
 
 
-def _rotation(code: str, weights: Array, scatter: Array, values: Array) -> tuple[Array, Array]:
+def _scaled(code: str, weights: Array, scatter: Array, previous: Array, cycles: int) -> Array:
+    """Where shape and orientation are both equal or both vary, DADᵀ is one matrix, and no axes are
+    needed. With the volume too, it is the scatter itself."""
+    d = scatter.shape[1]
+    if code[0] == code[1]:
+        return scatter
+    if code[0] == "E":
+        volumes = _positive(np.exp(np.linalg.slogdet(scatter)[1] / d))[:, None, None]
+        return scatter / volumes * pooled(weights, volumes)
+    common = previous[:1]
+    for _ in range(cycles):
+        root = inverse_root(common)[0]
+        volumes = _positive(scatter.reshape(-1, d * d) @ (root.T @ root).ravel() / d)[:, None, None]
+        common = pooled(weights, scatter / volumes)
+    return volumes * common
+
+
+def _rotation(weights: Array, scatter: Array, values: Array) -> tuple[Array, Array]:
     """A turn of common axes that lowers Σ weight·tr(scatter / values), and the turned scatter.
 
-    With a common shape, the best turn is to some eigenvectors. Otherwise each pair of axes has its
-    own best angle, as in Jacobi's method. All are taken at once, and halved while that loses.
+    Each pair of axes has its own best angle, as in Jacobi's method. All are taken at once, and
+    halved while that loses.
     """
     trust = weights[:, None] / values
-    if code[1] == "E":
-        rotation = np.linalg.eigh(pooled(trust[:, 0], scatter)[0])[1]
-        rotation = rotation[:, values[0].argsort().argsort()]
-        return rotation, rotation.T @ scatter @ rotation
-    spreads, identity = _spreads(scatter), np.eye(scatter.shape[1])
+    spreads, still = _spreads(scatter), identity(scatter.shape[1])
     gaps = trust[:, None] - trust[..., None]
     sines = 2 * np.einsum("mij,mij->ij", gaps, scatter)
     cosines = np.einsum("mij,mij->ij", gaps, spreads[..., None] - spreads[:, None])
     halves, before = np.arctan2(sines, np.abs(cosines)) / 4, np.vdot(trust, spreads)
     halves = (halves - halves.T) / 2
     for _ in range(_HALVINGS):
-        rotation = np.linalg.solve(identity + halves, identity - halves)  # Cayley's transform
+        rotation = np.linalg.solve(still + halves, still - halves)  # Cayley's transform
         turned = rotation.T @ scatter @ rotation
         if np.vdot(trust, _spreads(turned)) <= before:
             return rotation, turned
         halves /= 2
-    return identity, scatter
+    return still, scatter
 
 
 def _spreads(matrices: Array) -> Array:

@@ -23,6 +23,7 @@ from kowairo.mixture.statistics import Moments, Statistics
 Model = tuple[Family, int]  # with its number of components
 
 _SCOUTING = 2  # steps that show which of two starts is the better
+_FIRST_GAIN = 0.05  # a cell: more than the first step from another model's clusters brings
 _OPTIMISM = 2  # times the gain that a fit is expected to have left
 _PATIENCE = 30  # more steps at its present pace, for a fit that sets out from a finalist
 _FINALISTS = 4
@@ -44,7 +45,7 @@ class Entry:
     def size(self) -> int:
         return len(self.mixture.weights)
 
-    @property
+    @cached_property
     def n_parameters(self) -> int:
         return self.family.n_parameters(*self.mixture.means.shape)
 
@@ -90,6 +91,7 @@ class Race:
     rows: Rows
     price: float  # of a parameter
     heeds_doubt: bool
+    prunes: bool  # whether to stop a fit that cannot catch up
     tol: float
     max_iter: int
     rng: np.random.Generator
@@ -113,7 +115,8 @@ class Race:
             report(done, total)
             entered = self._entered(self._families(size), self._scouted(size, larger))
             field_ += entered
-            larger = min(entered, key=self.rank, default=None)
+            ranked = sorted(entered, key=self.criterion)
+            larger = next((entry for entry in ranked if not entry.collapsed), None)
         self._race(field_)
         explored = set[tuple[Model, int]]()
         for done in range(_EXPLORATIONS):
@@ -179,18 +182,22 @@ class Race:
         for entry in sorted(entries, key=self.criterion):
             with suppress(SingularCovarianceError):
                 while (steps := len(entry.bounds)) < self.max_iter and abs(entry.gain) >= self.tol:
-                    reach = 2 * (_OPTIMISM * steps + patience) * entry.gain * len(self.rows)
+                    pace = entry.gain if steps > 1 else _FIRST_GAIN * self.rows.values.shape[1]
+                    reach = 2 * (_OPTIMISM * steps + patience) * pace * len(self.rows)
                     behind = self.criterion(entry) - self._lead
-                    if behind > reach or (behind < 0 and steps % 4 == 0 and entry.collapsed):
+                    if self.prunes and behind > reach:
+                        break
+                    if behind < 0 and steps % 4 == 0 and entry.collapsed:
                         break
                     entry = self._stepped(entry)
                 self._record(replace(entry, statistics=None))
 
     def _record(self, entry: Entry) -> None:
         known = self.entries.setdefault(model := (entry.family, entry.size), entry)
-        self.entries[model] = min(known, entry, key=self.rank)
-        if not entry.collapsed:
-            self._lead = min(self._lead, self.criterion(entry))
+        if known.collapsed or self.criterion(entry) < self.criterion(known):
+            self.entries[model] = min(known, entry, key=self.rank)
+        if self.criterion(entry) < self._lead and not entry.collapsed:
+            self._lead = self.criterion(entry)
 
     def _started(self, family: Family, source: Mixture, shared: dict[bool, Statistics]) -> Entry:
         """Fitted to the source's posteriors, whose statistics are `shared` between families."""

@@ -18,7 +18,7 @@ from kowairo.runtime.arrays import Array
 
 _MOST_CHANGES = 3  # components to try splitting, or pairs to try merging
 _CLOUD = 64  # draws that show a component's length, without a d×d matrix
-_REFERENCES = 256  # rows among which to look for neighbours, or more for many components
+_REFERENCES = 256, 1024  # the fewest and most rows among which to look for neighbours
 _ISOLATION = 2  # how much further a stray row's neighbours are than their own
 
 
@@ -49,9 +49,10 @@ def _strays(values: Array, m: int, rng: np.random.Generator) -> Array:
     As with the local outlier factor, a row is judged beside its neighbours, so a cluster is kept
     however wide it is.
     """
-    chosen = rng.permutation(len(values))[: max(_REFERENCES, 16 * m)]
-    if (k := len(chosen) // (4 * m)) < 2:
+    chosen = rng.permutation(len(values))[: np.clip(16 * m, *_REFERENCES)]
+    if len(values) < 8 * m:
         return np.zeros(len(values), bool)
+    k = max(len(chosen) // (4 * m), 2)
     low, middle, high = np.percentile(values[chosen], [10, 50, 90], axis=0)
     points = (values - middle) / np.where(high > low, high - low, np.ptp(values, axis=0) + 1e-300)
     norms = np.vecdot(points, points)

@@ -52,7 +52,7 @@ def _pass(
         except NumbaError as error:
             raise NotImplementedError(str(error)) from error
 
-    parts, threads = _split(density, rows)
+    parts, threads = _split(density, rows, 1 if moments is None else 2)
     results = in_waves(run, parts, threads)
     totals, log_likelihood = next(results)
     for more, more_likelihood in results:
@@ -64,10 +64,10 @@ def _pass(
     return totals, log_likelihood
 
 
-def _split(density: Density, rows: Rows) -> tuple[list[slice], int]:
+def _split(density: Density, rows: Rows, effort: int) -> tuple[list[slice], int]:
     """Equal parts of the rows, and the number of threads to give them to."""
     n, d = rows.values.shape
-    work = n * (density.cost + 8 * d)
+    work = effort * n * (density.cost + 8 * d)
     threads = 1 if work < 2 * _WORTH_A_THREAD else min(thread_count(), int(work / _WORTH_A_THREAD))
     copied = 8 * n * (0 if rows.is_native else d) + 8 * n * (rows.weights is not None)
     count = threads * math.ceil(max(work / _LONGEST_PART, copied / _LARGEST_COPY, 1) / threads)

@@ -8,14 +8,16 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
 from kowairo.mixture import student
+from kowairo.mixture.backends.expansion import Expanded
 from kowairo.mixture.backends.holes import Holes, holes_of, second_moments
 from kowairo.mixture.backends.protocol import NotFiniteError, Wanted
+from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.density import Density
 from kowairo.mixture.devices import NUMPY, is_on_cpu, namespace, to_numpy
 from kowairo.mixture.rows import SCAN_ROWS, Rows
@@ -29,6 +31,8 @@ Result = TypeVar("Result")
 _CELLS_ON_CPU = 1 << 17
 _CELLS_ELSEWHERE = 1 << 27
 _LEAST_ROWS = 256
+_WORTH_EXPANDING = 30_000  # deviations
+_MAX_EXPANSION = {True: 1e3, False: 1e5}  # a mean's squared distance from zero, by whether float32
 
 
 class Block:
@@ -39,19 +43,21 @@ class Block:
         xp, density = self.xp, placed.density
         if placed.centre is not None:
             values = values - placed.centre
-        columns = xp.asarray(values.mT.flatten(), dtype=placed.dtype).reshape(-1, len(values))
-        self.deviations = columns - density.means[..., None]
+        self.values = xp.asarray(values, dtype=placed.dtype)
         self.holes: Holes | None = None
-        self.observed: Any = len(columns)  # (n,), if there are holes
+        self.observed: Any = values.shape[1]  # (n,), if there are holes
         peaks = density.peaks[:, None]
-        if math.isnan(xp.max(columns)):
-            missing = xp.isnan(columns)
+        if math.isnan(xp.max(self.values)):
+            missing = xp.isnan(self._columns())
             self.deviations = xp.where(missing, 0.0, self.deviations)
             self.holes, lacking = holes_of(xp, density, missing), xp.sum(missing, axis=0)
+            if not math.isfinite(xp.sum(self.holes.log_determinants)):
+                raise SingularCovarianceError
             self.holes.fill(self.deviations)
             self.observed = self.observed - lacking
             widths = xp.astype(lacking, placed.dtype) * math.log(2 * math.pi)
             peaks = peaks + (widths - self.holes.log_determinants) / 2
+        self._expanded = placed.expanded if self.holes is None else None
         self.distances = self._distances()
         if density.dof is None:
             self.scores = peaks - 0.5 * self.distances
@@ -60,15 +66,26 @@ class Block:
             self.stretches = xp.log1p(self.distances / density.dof[:, None])
             self.scores = peaks + self._tails(0) - self.shapes * self.stretches
 
+    def _columns(self) -> Array:
+        """(d, n), each contiguous."""
+        return self.values.mT.flatten().reshape(-1, len(self.values))
+
+    @cached_property
+    def deviations(self) -> Array:
+        """(M, d, n), with the holes filled in."""
+        return self._columns() - self.placed.density.means[..., None]
+
     def _distances(self) -> Array:
         """(M, n): squared, in the forms that `Density` describes."""
+        if self._expanded is not None:
+            return self._expanded.distances(self.xp, self.values).mT
         xp, deviations, density = self.xp, self.deviations, self.placed.density
         if density.scales is not None:
             lengths = ((density.scales**2)[:, None] @ (deviations * deviations))[:, 0]
             if density.projections is None:
                 return lengths
         projected = density.projections @ deviations
-        along = xp.sum(projected * projected, axis=1)
+        along = xp.einsum("mkn,mkn->mn", projected, projected)
         return along if density.scales is None else lengths - along
 
     def _tails(self, constant: int) -> Array:
@@ -82,7 +99,8 @@ class Block:
         top = xp.max(self.scores, axis=0)
         shares = xp.exp(xp.maximum(self.scores - top, self.placed.least_exponent))
         total = xp.sum(shares, axis=0)
-        return shares / total, top + xp.log(total)
+        shares /= total
+        return shares, top + xp.log(total)
 
     def hard(self) -> tuple[Array, Array]:
         """(n,) twice: the best components, and their scores."""
@@ -102,6 +120,13 @@ class Block:
             logs = xp.vecdot(masses, self._tails(1) - self.stretches)
             tails = to_numpy(xp.stack([xp.sum(masses, axis=1), logs], axis=1))
 
+        counts, likelihood = to_numpy(xp.sum(trusted, axis=1)), float(xp.sum(scores))
+        if self._expanded is not None and placed.is_diagonal(moments):
+            sums, squares = (to_numpy(trusted @ x) for x in (self.values, self.values**2))
+            zero = np.broadcast_to(placed.zero, sums.shape)
+            found = Statistics(zero, counts, sums, squares, None, None, likelihood, tails)
+            return found.about(moments.origins)
+
         deviations, origins = self.deviations, placed.means
         if moments.origins is not placed.given.means:
             deviations = deviations + placed.put(origins - moments.origins)[..., None]
@@ -113,12 +138,12 @@ class Block:
             squares, products = squares + more[0], None if products is None else products + more[1]
         return Statistics(
             origins,
-            to_numpy(xp.sum(trusted, axis=1)),
+            counts,
             to_numpy((deviations @ trusted[..., None])[..., 0]),
             to_numpy(squares),
             None if products is None else to_numpy(products),
             moments.probes,
-            float(xp.sum(scores)),
+            likelihood,
             tails,
         )
 
@@ -130,14 +155,20 @@ class _Placed:
         self.xp = xp = namespace(values)
         self.dtype, self.device = xp.float32 if float32 else xp.float64, values.device
         self.given = self.density = density
-        self.centre, self.means = None, density.means
+        self.centre, self.means, self.zero = None, density.means, np.zeros(1)
         self.least_exponent: Any = -80.0 if float32 else -640.0  # subnormal numbers are slow
         if density.dof is not None:
             self.constants = self.put(student.constants(density.dof, values.shape[1]))
         if float32:
             centre = density.centre.astype(np.float32)
             density = replace(density, means=(density.means - centre).astype(np.float32))
-            self.centre, self.means = self.put(centre), density.means + centre.astype(np.float64)
+            self.centre, self.zero = self.put(centre), centre.astype(np.float64)
+            self.means = density.means + self.zero
+        self.expanded = None
+        if len(values) * density.means.size > _WORTH_EXPANDING:
+            reach = (density.means**2 * density.precisions).sum(axis=1).max()
+            if reach < _MAX_EXPANSION[float32]:
+                self.expanded = Expanded(density, self.put)
         if float32 or xp is not NUMPY:
             self.least_exponent = self.put(self.least_exponent)
             names = "peaks", "means", "scales", "projections", "dof"
@@ -147,15 +178,20 @@ class _Placed:
                 **{name: self.put(part) for name, part in parts.items() if part is not None},
             )
 
+    def is_diagonal(self, moments: Moments) -> bool:
+        """Whether only squares are wanted, about the means. Other origins are asked for when the
+        variances have proved far smaller than the density's, and expanding would lose them."""
+        return not moments.dense and moments.probes is None and moments.origins is self.given.means
+
     def put(self, array: Any) -> Array:
-        return self.xp.asarray(np.array(array), dtype=self.dtype, device=self.device)
+        return self.xp.asarray(np.array(array, order="C"), dtype=self.dtype, device=self.device)
 
 
 def statistics(
     density: Density, rows: Rows, moments: Moments, hard: bool, float32: bool
 ) -> Statistics:
     parts = _blocks(density, rows, lambda block: block.statistics(moments, hard), float32)
-    total = reduce(operator.add, (part for _, part in parts))
+    total = reduce(operator.add, map(operator.itemgetter(1), parts))
     if not math.isfinite(total.log_likelihood + total.squares.sum()):
         raise NotFiniteError
     return total
@@ -212,11 +248,13 @@ def _blocks(
 
     def run(chosen: Any) -> tuple[Any, Result]:
         own = None if weights is None else weights[chosen]
-        with np.errstate(over="ignore", invalid="ignore"):  # they reach the log-likelihood
+        with np.errstate(all="ignore"):  # they reach the log-likelihood
             return chosen, work(Block(placed, values[chosen], own))
 
     cells = _CELLS_ON_CPU if is_on_cpu(values) else _CELLS_ELSEWHERE
-    size = max(cells // density.means.size, _LEAST_ROWS)
+    m, d = density.means.shape
+    flat = placed.expanded and density.projections is None and not math.isnan(placed.xp.max(values))
+    size = max(cells // (m + d if flat else m * d), _LEAST_ROWS)
     if len(values) <= size:
         return iter([run(slice(None))])
     threads = thread_count() if placed.xp is NUMPY and not in_turn else 1
