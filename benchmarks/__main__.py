@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_info
 
 PARTS = [
     "mixtures",
+    "tables",
     "features",
     "speakers",
     "accuracy",
@@ -19,7 +20,7 @@ PARTS = [
 
 parser = argparse.ArgumentParser(
     "python -m benchmarks",
-    description="Prints Markdown tables. All but mixtures need KOWAIRO_CORPORA.",
+    description="Prints Markdown tables. All but mixtures and tables need KOWAIRO_CORPORA.",
 )
 parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)}, or one table, as mixtures.fit")
 warnings.simplefilter("ignore")

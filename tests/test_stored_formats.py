@@ -103,6 +103,18 @@ def test_an_old_calibration_is_kept_unused_and_the_user_is_told(tmp_path):
     assert (after.out, after.err) == (before.out, "")
 
 
+def test_an_estimator_of_format_2_keeps_its_t_components_and_fills_as_it_did():
+    imputer = load_estimator(FIXTURES / "format-2.npz")
+    (model,) = imputer.estimators_
+    assert (model.covariance_type, model.dof) == ("VEV", "fit")
+    np.testing.assert_allclose(
+        model.score_samples(model.means_), [-2.6805257, -2.28508642], atol=1e-7
+    )
+    np.testing.assert_allclose(
+        imputer.transform([[1, np.nan, 2]]), [[1.0, 0.65197803, 2.0]], atol=1e-7
+    )
+
+
 def test_an_estimator_of_format_1_scores_as_it_did():
     model = load_estimator(FIXTURES / "format-1.npz")
     assert (model.n_factors, model.tie) == (2, "noise")

@@ -1,9 +1,14 @@
 from .adaptation.choice import Method as Method
 from .errors import KowairoError as KowairoError
 from .estimators import BayesianFactorMixture as BayesianFactorMixture
+from .estimators import ClusterDisplay as ClusterDisplay
+from .estimators import CriterionDisplay as CriterionDisplay
 from .estimators import FactorMixture as FactorMixture
 from .estimators import GaussianMixture as GaussianMixture
 from .estimators import MixtureClassifier as MixtureClassifier
+from .estimators import MixtureImputer as MixtureImputer
+from .estimators import MixtureOutlierDetector as MixtureOutlierDetector
+from .estimators import StudentMixture as StudentMixture
 from .estimators import load_estimator as load_estimator
 from .estimators import select_mixture as select_mixture
 from .evaluation.classes import study_adaptation as study_adaptation
