@@ -157,3 +157,10 @@ def test_a_warm_start_continues_the_last_fit(make):
     at_once = make(3, max_iter=6, tol=0).fit(X)
     in_turns = make(3, max_iter=3, tol=0, warm_start=True).fit(X).fit(X)
     assert_allclose(in_turns.means_, at_once.means_)
+
+
+def test_one_huge_value_in_a_small_table_does_not_blur_the_other_clusters(rng):
+    X = rng.normal(size=(301, 2)) + 10 * (np.arange(301) % 3)[:, None]
+    X[-1, 0] = 1e30
+    means = np.sort(GaussianMixture(4, random_state=0).fit(X).means_[:, 0])
+    assert_allclose(means[:3], [0, 10, 20], atol=0.3)

@@ -34,7 +34,7 @@ from kowairo.runtime.threads import serial_blas
 from kowairo.runtime.workers import cluster, spread
 
 CRITERIA = ("bic", "aic", "icl")
-_TYPICAL_SIZE = 9  # components, for judging whether the table is worth compiling for
+_TYPICAL_SIZE = 5  # components, for judging whether the table is worth compiling for
 _RACE_OPTIONS = {"tol", "max_iter", "reg_covar", "random_state", "dof"}
 
 
@@ -95,9 +95,8 @@ def select_mixture(
     results.sort(key=lambda result: (result[0]["collapsed"], result[0][criterion]))
     row, best, entry = results[0]
     if best is None:
-        best = estimator_for(entry.family, entry.size, settings)._holding(
-            entry.fit(row["converged"])
-        )
+        fit = entry.fit(row["converged"])
+        best = estimator_for(entry.family, entry.size, settings)._holding(fit)
         check_table(best, X, reset=True)
         best.n_samples_seen_ = rows.total_weight
     return Selection(best, [row for row, _, _ in results])

@@ -57,7 +57,9 @@ def k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     cluster and one across two. A few breaths mend that for less than seeding greedily costs.
     """
     if is_small(rows.values, m):
-        return greedy_k_means(rows[:], m, rng)
+        book = greedy_k_means(rows[:], m, rng)
+        if book.distortion > 1e-12 * np.ptp(book.centres, axis=0).max() ** 2:  # or its sums cancel
+            return book
     pilot = sample_of(rows, m, rng)
     book = _grown(_first_centre(pilot, rng), pilot, m, rng)
     sample = (
@@ -83,16 +85,15 @@ def greedy_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     On a small table a step costs what its calls do, so the other runs come almost free.
     """
     (n, d), runs = rows.values.shape, np.arange(_RUNS)
-    weights = np.ones(n) if rows.weights is None else rows.weights
+    weights, terms = np.ones(n) if rows.weights is None else rows.weights, np.ones((n, d + 1))
     with np.errstate(over="ignore", invalid="ignore"):
         origin = weights @ rows.values / rows.total_weight
-        terms = np.column_stack([rows.values - origin, np.ones(n)])
-        points = terms[:, :d]
+        points = np.subtract(rows.values, origin, out=terms[:, :d])
         norms = np.vecdot(points, points)
     if not np.isfinite(total := weights @ norms):
         raise not_finite(rows.values)
-    lifted = np.vstack([-2 * points.T, np.ones(n)])  # [c, ‖c‖²] times this is distance² − ‖x‖²
-    seeds = np.column_stack([points, norms])
+    seeds, lifted = terms.copy(), terms.T.copy()
+    seeds[:, d], lifted[:d] = norms, -2 * points.T  # [c, ‖c‖²] times `lifted` is distance² − ‖x‖²
     clocks = weights / rng.standard_exponential((m, _RUNS, _CANDIDATES, n))
     centres, errors = np.empty((_RUNS, m, d + 1)), np.full((_RUNS, 1, n), norms.max() * 4 + 1e-300)
     for k in range(m):
@@ -109,10 +110,8 @@ def greedy_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
         before, least = least, left.min()
         if before - least <= 5e-3 * least:
             break
-    return Codebook(
-        origin + centres[left.argmin(), :, :d],
-        max(least, 1e-14 * total) / rows.total_weight / d or 1.0,
-    )
+    distortion = max(least, 1e-14 * total) / rows.total_weight / d
+    return Codebook(origin + centres[left.argmin(), :, :d], distortion or 1.0)
 
 
 def lbg(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:

@@ -27,7 +27,8 @@ from kowairo.runtime.arrays import Array
 Result = TypeVar("Result")
 
 _WORTH_FLOAT32 = 2e6  # multiplications in a pass
-_WORTH_COMPILING = 2e5  # cells times components: the portable pass takes under a millisecond
+_WORTH_COMPILING = 1.5e5  # steps in a pass: the portable one then takes twice as long
+_SOFTMAX = 6  # steps for a row and a component, beside one for each column
 _MAX_DRIFT = 0.999  # the mean's share of the squares, at about 30 standard deviations
 _GLANCE = 64  # rows in which to look for NaN, before a pass that would find it anyway
 
@@ -84,7 +85,8 @@ def uses_float32(density: Density, n_rows: int) -> bool:
 
 def is_small(values: Array, n_components: int) -> bool:
     """Whether a table's passes would never repay loading the compiler."""
-    return math.prod(values.shape) * n_components <= _WORTH_COMPILING
+    n, d = values.shape
+    return n * n_components * (d + _SOFTMAX) <= _WORTH_COMPILING
 
 
 def not_finite(values: Array) -> ValueError:

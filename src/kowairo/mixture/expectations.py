@@ -8,9 +8,12 @@ from kowairo.mixture.backends import portable
 from kowairo.mixture.backends.portable import Block
 from kowairo.mixture.backends.protocol import NotFiniteError
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import not_finite
+from kowairo.mixture.devices import is_foreign
+from kowairo.mixture.estep import not_finite, posteriors
 from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
+
+_BLOCK_ROWS = 8192
 
 
 def conditional_means(density: Density, values: Array) -> Array:
@@ -50,7 +53,16 @@ def factor_scores(regressions: Array, density: Density, rows: Rows, *, float32: 
         factors = block.placed.put(regressions) @ block.deviations
         return block.xp.einsum("mn,mqn->nq", block.soft()[0], factors)
 
-    return _each(density, rows.values, work)
+    if rows.portable or is_foreign(rows.values) or rows.has_holes:
+        return _each(density, rows.values, work)
+    scores = np.zeros((len(rows), regressions.shape[1]))
+    for start in range(0, len(rows), _BLOCK_ROWS):  # most rows count in few components
+        block, total = rows[start : start + _BLOCK_ROWS], scores[start : start + _BLOCK_ROWS]
+        for m, shares in enumerate(posteriors(density, block).T):
+            near = np.flatnonzero(shares > 1e-16)
+            offsets = block.values[near] - density.means[m]
+            total[near] += shares[near, None] * (offsets @ regressions[m].T)
+    return scores
 
 
 def nearest(density: Density, values: Array) -> Array:

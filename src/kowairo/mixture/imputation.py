@@ -67,10 +67,8 @@ def blend(values: Array, rng: np.random.Generator) -> tuple[list[Member], Array]
     members = [member for member, share in zip(members, shares, strict=True) if share > 0]
     size = sum(len(member.fit.mixture.weights) for member in members)
     rows = Rows(values[: max(_POLISHING // size, _TRIAL_ROWS)], portable=True)
-    steps = 1 if large else 3
-    return [m._replace(fit=_fit(m.family, m.fit.mixture, rows, steps)) for m in members], shares[
-        shares > 0
-    ]
+    fits = (_fit(member.family, member.fit.mixture, rows, 1 if large else 3) for member in members)
+    return [m._replace(fit=fit) for m, fit in zip(members, fits, strict=True)], shares[shares > 0]
 
 
 def _grown(
@@ -80,17 +78,16 @@ def _grown(
     (n, d), members = values.shape, list[Member]()
     rows, filled, least = Rows(values, portable=True), np.nan_to_num(values), np.inf
     limits = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
-    for size in (
-        size for size in _SIZES if size == 1 or size * (8 if size <= _ALWAYS_TRIED else d) <= n
-    ):
+    for size in _SIZES:
+        if size > 1 and size * (8 if size <= _ALWAYS_TRIED else d) > n:
+            break
         family: Family = Shrunk("full", _FLOOR)
         if d > MAX_DENSE_COLUMNS:
             family = FactorFamily("UCU", min(n // (8 * size) + 1, _MOST_FACTORS), _FLOOR)
         complete = replace(rows, values=filled)
-        first = starts.from_cells(
-            family, greedy_k_means(complete, size, rng).density, complete, rng
-        )
-        fit = _fit(family, first, rows, 3 if large and size > 1 else 6)
+        cells = greedy_k_means(complete, size, rng).density
+        steps = 30 if size == 1 else 3 if large else 6  # the others gain from the first one's
+        fit = _fit(family, starts.from_cells(family, cells, complete, rng), rows, steps)
         filled = conditional_means(fit.mixture.density, values).clip(*limits)
         members.append(Member(family, fit, filled[hidden]))
         before, least = least, _shares(members, truth)[1]

@@ -1,8 +1,8 @@
 """A race between many families and sizes, for the least information criterion.
 
 Fitting each from its own starts would mostly refine models that cannot win. Here the models of one
-size share a start, and each runs only while it is on course to beat the leader. The time that this
-saves goes to new starts for those near the lead, taken from one another's clusters.
+size share a start, and each need run only while it is on course to beat the leader. The time that
+this saves goes to new starts for those near the lead, taken from one another's clusters.
 """
 
 from collections.abc import Callable, Sequence
@@ -110,14 +110,14 @@ class Race:
         sizes = sorted({size for _, size in models}, reverse=True)
         self._models, total = models, len(sizes) + _EXPLORATIONS
         self._tidy = starts.tidied(models[0][0], self.rows, sizes[0], self.rng)
-        field_, larger = list[Entry](), None
+        entrants, larger = list[Entry](), None
         for done, size in enumerate(sizes):
             report(done, total)
             entered = self._entered(self._families(size), self._scouted(size, larger))
-            field_ += entered
+            entrants += entered
             ranked = sorted(entered, key=self.criterion)
             larger = next((entry for entry in ranked if not entry.collapsed), None)
-        self._race(field_)
+        self._race(entrants)
         explored = set[tuple[Model, int]]()
         for done in range(_EXPLORATIONS):
             report(len(sizes) + done, total)

@@ -1,7 +1,7 @@
 """The portable backend: array operations on blocks of rows, wherever those rows are.
 
-It keeps to the array API, with `einsum` and `bincount`, which NumPy, PyTorch and CuPy all add.
-Only the model goes to the device, and only the statistics come back. NaN is missing at random.
+It keeps to the array API, with `einsum`, `bincount` and a few methods that NumPy, PyTorch and CuPy
+all add. Only the model goes to the device, and only the statistics come back.
 """
 
 import math
@@ -32,7 +32,7 @@ _CELLS_ON_CPU = 1 << 17
 _CELLS_ELSEWHERE = 1 << 27
 _LEAST_ROWS = 256
 _WORTH_EXPANDING = 30_000  # deviations
-_MAX_EXPANSION = {True: 1e3, False: 1e5}  # a mean's squared distance from zero, by whether float32
+_MAX_EXPANSION = 1e3  # a mean's squared distance from zero; float64 allows a hundred times this
 
 
 class Block:
@@ -167,7 +167,7 @@ class _Placed:
         self.expanded = None
         if len(values) * density.means.size > _WORTH_EXPANDING:
             reach = (density.means**2 * density.precisions).sum(axis=1).max()
-            if reach < _MAX_EXPANSION[float32]:
+            if reach < _MAX_EXPANSION * (1 if float32 else 100):
                 self.expanded = Expanded(density, self.put)
         if float32 or xp is not NUMPY:
             self.least_exponent = self.put(self.least_exponent)
@@ -179,8 +179,11 @@ class _Placed:
             )
 
     def is_diagonal(self, moments: Moments) -> bool:
-        """Whether only squares are wanted, about the means. Other origins are asked for when the
-        variances have proved far smaller than the density's, and expanding would lose them."""
+        """Whether only squares are wanted, about the means.
+
+        Other origins are asked for once the variances have proved far smaller than the density's,
+        and expanding would lose them.
+        """
         return not moments.dense and moments.probes is None and moments.origins is self.given.means
 
     def put(self, array: Any) -> Array:
