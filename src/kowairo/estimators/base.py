@@ -281,6 +281,8 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
             found = starts.another(family, rows, best.mixture, attempt, rng)
         else:
             found = starts.by_method(family, rows, m, self.init_params, rng)
+        if family.dof is not None and means is None:
+            found = starts.settled(family, found, rows)
         return Mixture(
             found.weights if weights is None else weights,
             found.means if means is None else means,

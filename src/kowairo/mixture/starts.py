@@ -10,7 +10,7 @@ from kowairo.mixture.clustering import METHODS, sample_of
 from kowairo.mixture.covariance import MAX_DENSE_COLUMNS, Full, picked, pooled
 from kowairo.mixture.density import Density
 from kowairo.mixture.estep import accumulate, not_finite
-from kowairo.mixture.families import Family, GaussianFamily
+from kowairo.mixture.families import Family, GaussianFamily, with_tails
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
@@ -61,6 +61,11 @@ def _strays(values: Array, m: int, rng: np.random.Generator) -> Array:
     reaches = np.take_along_axis(gaps, neighbours[:, k:], axis=1)[:, 0] + norms
     usual = np.sort(reaches[chosen][neighbours], axis=1)[:, k // 4]
     return reaches > _ISOLATION**2 * np.maximum(usual, np.median(reaches))
+
+
+def settled(family: Family, mixture: Mixture, rows: Rows) -> Mixture:
+    """After some steps on `tidied` rows, so that the clusters form before the strays return."""
+    return em.fit(family, with_tails(family, mixture), rows, max_iter=20, tol=1e-2).mixture
 
 
 def by_method(family: Family, rows: Rows, m: int, method: str, rng: np.random.Generator) -> Mixture:
