@@ -30,9 +30,9 @@ IN_R = {
     "chevron": "chevron[, -1]",
     "cross": "cross[, -1]",
     "EuroUnemployment": "EuroUnemployment",
+    "wdbc, ten means": "wdbc[, 3:12]",
     # The search's settings were chosen without these.
     "GvHD.pos": "GvHD.pos",
-    "wdbc, ten means": "wdbc[, 3:12]",
     "quakes": "quakes",
     "USArrests": "USArrests",
     "swiss": "swiss",

@@ -12,6 +12,7 @@ from kowairo.mixture.covariance import (
     Diagonal,
     Factored,
     Full,
+    SingularCovarianceError,
     identity,
     pooled,
 )
@@ -166,12 +167,13 @@ class FactorFamily:
         """
         assert isinstance(previous, Factored)
         weights, scatter, covariance = _weights(statistics), statistics.covariances, previous
-        if statistics.probes is not None:
-            covariance = self._cycle(weights, statistics.variances, scatter, covariance)
-        else:
-            for _ in range(cycles):
-                projected = covariance.regressions @ scatter
+        dense = statistics.probes is None
+        try:
+            for _ in range(cycles if dense else 1):
+                projected = covariance.regressions @ scatter if dense else scatter
                 covariance = self._cycle(weights, statistics.variances, projected, covariance)
+        except np.linalg.LinAlgError:
+            raise SingularCovarianceError from None
         return Mixture(weights, statistics.means, covariance)
 
     def _cycle(self, weights: Array, variances: Array, projected: Array, old: Factored) -> Factored:

@@ -15,7 +15,14 @@ import numpy as np
 from kowairo.mixture import em, starts
 from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.estep import accumulate, best
-from kowairo.mixture.families import Family, GaussianFamily, has_collapsed, updated, with_tails
+from kowairo.mixture.families import (
+    FactorFamily,
+    Family,
+    GaussianFamily,
+    has_collapsed,
+    updated,
+    with_tails,
+)
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
@@ -23,7 +30,8 @@ from kowairo.mixture.statistics import Moments, Statistics
 Model = tuple[Family, int]  # with its number of components
 
 _SCOUTING = 2  # steps that show which of two starts is the better
-_FIRST_GAIN = 0.05  # a cell: more than the first step from another model's clusters brings
+# A cell: more than the first step from another model's clusters brings. Factors start rougher.
+_FIRST_GAINS = {GaussianFamily: 0.05, FactorFamily: 0.3}
 _OPTIMISM = 2  # times the gain that a fit is expected to have left
 _PATIENCE = 30  # more steps at its present pace, for a fit that sets out from a finalist
 _FINALISTS = 4
@@ -182,7 +190,8 @@ class Race:
         for entry in sorted(entries, key=self.criterion):
             with suppress(SingularCovarianceError):
                 while (steps := len(entry.bounds)) < self.max_iter and abs(entry.gain) >= self.tol:
-                    pace = entry.gain if steps > 1 else _FIRST_GAIN * self.rows.values.shape[1]
+                    first = _FIRST_GAINS[type(entry.family)] * self.rows.values.shape[1]
+                    pace = entry.gain if steps > 1 else first
                     reach = 2 * (_OPTIMISM * steps + patience) * pace * len(self.rows)
                     behind = self.criterion(entry) - self._lead
                     if self.prunes and behind > reach:
