@@ -10,13 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from kowairo.mixture.density import Density
-from kowairo.mixture.estep import accumulate, best, not_finite
+from kowairo.mixture.estep import accumulate, best, is_small, not_finite
 from kowairo.mixture.rows import SCAN_ROWS, Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
 _SAMPLE_ROWS = 4096  # or this many a component, if that is more
 _SAMPLE_ROWS_EACH = 32
+_SETTLING_ROWS_EACH = 256
+_RUNS, _CANDIDATES = 3, 3
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,10 @@ class Codebook:
     @classmethod
     def around(cls, centres: Array, rows: Rows) -> "Codebook":
         """Given centres, with the distortion that they leave in the first rows."""
-        rows = Rows(rows[:SCAN_ROWS].values)
+        rows = replace(rows[:SCAN_ROWS], weights=None)
         if not np.isfinite(centres).all():
             raise not_finite(rows.values)
-        _, scores = best(cls(centres, 1.0).density, rows.values)
+        _, scores = best(cls(centres, 1.0).density, rows)
         return _measured(centres, rows, -2 * scores)
 
     @cached_property
@@ -40,8 +42,8 @@ class Codebook:
 
     def nearest(self, rows: Rows) -> tuple[Array, Array]:
         """(n,) twice: each row's nearest centre, and its squared distance to it."""
-        cells, scores = best(self.density, rows.values, float32=True)
-        return cells, -2 * self.distortion * scores
+        cells, scores = best(self.density, rows, float32=True)
+        return cells, np.maximum(-2 * self.distortion * scores, 0)
 
     def cells(self, rows: Rows) -> Statistics:
         moments = Moments(self.centres)
@@ -54,13 +56,62 @@ def k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
     Lloyd's steps cannot move a centre across a gap, so alone they leave two centres in one
     cluster and one across two. A few breaths mend that for less than seeding greedily costs.
     """
+    if is_small(rows.values, m):
+        book = greedy_k_means(rows[:], m, rng)
+        if book.distortion > 1e-12 * np.ptp(book.centres, axis=0).max() ** 2:  # or its sums cancel
+            return book
     pilot = sample_of(rows, m, rng)
     book = _grown(_first_centre(pilot, rng), pilot, m, rng)
-    sample = pilot if len(pilot) == len(rows) else _importance_sample(rows, pilot, book, rng)
+    sample = (
+        pilot if len(pilot) == len(rows) else _importance_sample(rows, pilot, book, rng, len(pilot))
+    )
     for size in (2 * m, m + m // 2 + 1, m + m // 4 + 1) if m > 1 else ():
         book, cells = _lloyd(_grown(book, sample, size, rng), sample, steps=2)
         book = replace(book, centres=_merged(book.centres, cells.counts, m))
-    return _lloyd(replace(book, centres=book.centres[:m]), sample, steps=15)[0]
+    book = _lloyd(replace(book, centres=book.centres[:m]), sample, steps=15)[0]
+    if len(sample) < min(len(rows), _SETTLING_ROWS_EACH * m):  # too few to place each centre well
+        sample = (
+            rows
+            if len(rows) <= 4 * _SETTLING_ROWS_EACH * m
+            else _importance_sample(rows, pilot, book, rng, 2 * _SETTLING_ROWS_EACH * m)
+        )
+        book = _lloyd(book, sample, steps=6)[0]
+    return book
+
+
+def greedy_k_means(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
+    """The best of several runs from greedy k-means++ seeds, all made at once.
+
+    On a small table a step costs what its calls do, so the other runs come almost free.
+    """
+    (n, d), runs = rows.values.shape, np.arange(_RUNS)
+    weights, terms = np.ones(n) if rows.weights is None else rows.weights, np.ones((n, d + 1))
+    with np.errstate(over="ignore", invalid="ignore"):
+        origin = weights @ rows.values / rows.total_weight
+        points = np.subtract(rows.values, origin, out=terms[:, :d])
+        norms = np.vecdot(points, points)
+    if not np.isfinite(total := weights @ norms):
+        raise not_finite(rows.values)
+    seeds, lifted = terms.copy(), terms.T.copy()
+    seeds[:, d], lifted[:d] = norms, -2 * points.T  # [c, ‖c‖²] times `lifted` is distance² − ‖x‖²
+    clocks = weights / rng.standard_exponential((m, _RUNS, _CANDIDATES, n))
+    centres, errors = np.empty((_RUNS, m, d + 1)), np.full((_RUNS, 1, n), norms.max() * 4 + 1e-300)
+    for k in range(m):
+        drawn = seeds[(clocks[k] * errors).argmax(axis=2)]
+        left = np.minimum(drawn @ lifted + norms, errors)
+        kept = (left @ weights).argmin(axis=1) if k else 0
+        centres[:, k], errors = drawn[runs, kept], left[runs, kept, None]
+    cells, least, terms = np.arange(m)[:, None], np.inf, terms * weights[:, None]
+    for _ in range(30):
+        sums = ((lifted.T @ centres.mT).argmin(axis=2)[:, None] == cells) @ terms
+        np.divide(sums, counts := sums[..., d:], out=centres, where=counts > 0)
+        centres[..., d] = np.vecdot(centres[..., :d], centres[..., :d])
+        left = total - np.vecdot(counts[..., 0], centres[..., d])
+        before, least = least, left.min()
+        if before - least <= 5e-3 * least:
+            break
+    distortion = max(least, 1e-14 * total) / rows.total_weight / d
+    return Codebook(origin + centres[left.argmin(), :, :d], distortion or 1.0)
 
 
 def lbg(rows: Rows, m: int, rng: np.random.Generator) -> Codebook:
@@ -130,18 +181,20 @@ def sample_of(rows: Rows, m: int, rng: np.random.Generator) -> Rows:
     if len(rows) <= 2 * size:
         return rows[:]
     chances = None if rows.weights is None else rows.weights / rows.total_weight
-    return Rows(rows[np.sort(rng.choice(len(rows), size, p=chances))].values).native()
+    return replace(rows[np.sort(rng.choice(len(rows), size, p=chances))], weights=None).native()
 
 
-def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.Generator) -> Rows:
-    """A weighted sample of the pilot's size with the rare clusters in it.
+def _importance_sample(
+    rows: Rows, pilot: Rows, book: Codebook, rng: np.random.Generator, size: int
+) -> Rows:
+    """A weighted sample of about this size, with the rare clusters in it.
 
     It favours rows that are far from the pilot's centres, and rows whose centre has few others.
     """
     typical = book.distortion * rows.values.shape[1]
     sizes = np.bincount(book.nearest(pilot)[0], minlength=len(book.centres))
     rarities = (1 + sizes.mean() / np.maximum(sizes, 1)) / 2
-    rate = len(pilot) / rows.total_weight / 2
+    rate = size / rows.total_weight / 2
     seed = rng.integers(1 << 62)
 
     def drawn(block: Rows, start: int) -> tuple[Array, Array]:
@@ -152,7 +205,8 @@ def _importance_sample(rows: Rows, pilot: Rows, book: Codebook, rng: np.random.G
         kept = np.flatnonzero(lots < chances)
         return block.values[kept], _weighted(block[kept], 1 / chances[kept])
 
-    return Rows(*map(np.concatenate, zip(*rows.scan(drawn), strict=True))).native()
+    values, weights = map(np.concatenate, zip(*rows.scan(drawn), strict=True))
+    return Rows(values, weights, rows.portable).native()
 
 
 def _first_centre(rows: Rows, rng: np.random.Generator) -> Codebook:
@@ -215,13 +269,14 @@ def _merged(centres: Array, counts: Array, m: int) -> Array:
 def _nearest_cells(centres: Array, counts: Array) -> tuple[Array, Array]:
     """For each cell, the least error that joining another would add, and that other."""
     centres = centres - centres[counts.argmax()]
-    norms, sparseness = np.einsum("md,md->m", centres, centres), 1 / counts
+    norms, sparseness, ones = np.vecdot(centres, centres), 1 / counts, np.ones(len(centres))
+    left, right = np.column_stack([centres, norms, ones]), np.vstack([-2 * centres.T, ones, norms])
     costs, partners = np.empty(len(centres)), np.empty(len(centres), np.intp)
     for start in range(0, len(centres), 64):  # small products stay in cache, and on this thread
         block = slice(start, start + 64)
-        added = -2 * centres[block] @ centres.T
-        added += norms[block, None] + norms
+        added = left[block] @ right
         added /= sparseness[block, None] + sparseness
         np.fill_diagonal(added[:, block], np.inf)
-        costs[block], partners[block] = added.min(axis=1), added.argmin(axis=1)
+        partners[block] = added.argmin(axis=1)
+        costs[block] = added[np.arange(len(added)), partners[block]]
     return costs, partners

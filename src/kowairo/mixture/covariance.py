@@ -1,7 +1,7 @@
 """The three ways to hold covariances. A first axis of length 1 is shared by all components."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +10,8 @@ from kowairo.runtime.arrays import Array
 
 # Up to this many columns, d×d matrices cost about as much as the Woodbury form and are more exact.
 MAX_DENSE_COLUMNS = 64
+
+_FEW_PRODUCTS = 50_000  # below this, a loop in Python costs more than LAPACK's needless arithmetic
 
 
 class SingularCovarianceError(ValueError):
@@ -34,6 +36,8 @@ def inverse_root(matrices: Array) -> Array:
         lower = np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         raise SingularCovarianceError from None
+    if lower.size * lower.shape[1] <= _FEW_PRODUCTS:
+        return np.linalg.inv(lower.mT).mT  # which pivots nowhere in an upper triangle
     reciprocals = 1 / np.einsum("mii->mi", lower)
     lower *= -reciprocals[:, :, None]
     inverse = np.zeros_like(lower)
@@ -44,7 +48,7 @@ def inverse_root(matrices: Array) -> Array:
 
 
 def _log_determinants(inverse_roots: Array) -> Array:
-    return -2 * np.log(np.einsum("mii->mi", inverse_roots)).sum(axis=1)
+    return -2 * np.log(inverse_roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
 
 
 def summed_like(by_component: Array, parameter: Array) -> Array:
@@ -52,8 +56,22 @@ def summed_like(by_component: Array, parameter: Array) -> Array:
     return by_component if len(parameter) > 1 else by_component.sum(axis=0, keepdims=True)
 
 
+def pooled(weights: Array, values: Array) -> Array:
+    """The weighted mean over components, with a first axis of length 1."""
+    if len(values) == 1:
+        return values
+    return (weights @ values.reshape(len(values), -1)).reshape(1, *values.shape[1:])
+
+
+@lru_cache(maxsize=8)
+def identity(size: int) -> Array:
+    matrix = np.eye(size)
+    matrix.flags.writeable = False
+    return matrix
+
+
 def diagonal_matrices(diagonals: Array) -> Array:
-    return diagonals[..., None] * np.eye(diagonals.shape[-1])
+    return diagonals[..., None] * identity(diagonals.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,9 @@ class Diagonal:
     @property
     def matrices(self) -> Array:
         return diagonal_matrices(self.variances)
+
+    def times(self, factors: Array) -> "Diagonal":
+        return Diagonal(self.variances * factors[:, None])
 
     @cached_property
     def whitening(self) -> Whitening:
@@ -78,7 +99,10 @@ class Full:
 
     @property
     def variances(self) -> Array:
-        return np.einsum("mii->mi", self.matrices)
+        return self.matrices.diagonal(axis1=1, axis2=2)
+
+    def times(self, factors: Array) -> "Full":
+        return Full(self.matrices * factors[:, None, None])
 
     @cached_property
     def whitening(self) -> Whitening:
@@ -101,6 +125,11 @@ class Factored:
     def matrices(self) -> Array:
         return self.loadings @ self.loadings.mT + diagonal_matrices(self.noise)
 
+    def times(self, factors: Array) -> "Factored":
+        return Factored(
+            self.loadings * factors[:, None, None] ** 0.5, self.noise * factors[:, None]
+        )
+
     @cached_property
     def _weighted_loadings(self) -> Array:
         """WᵀΨ⁻¹."""
@@ -110,7 +139,7 @@ class Factored:
 
     @cached_property
     def _factor_precisions(self) -> Array:
-        return np.eye(self.loadings.shape[2]) + self._weighted_loadings @ self.loadings
+        return identity(self.loadings.shape[2]) + self._weighted_loadings @ self.loadings
 
     @cached_property
     def factor_covariances(self) -> Array:
@@ -135,3 +164,9 @@ class Factored:
 
 
 Covariance: TypeAlias = Diagonal | Full | Factored
+
+
+def picked(covariance: Covariance, components: Array) -> Covariance:
+    """Those of some components."""
+    parts = (part for f in fields(covariance) if (part := getattr(covariance, f.name)) is not None)
+    return type(covariance)(*(part[components] if len(part) > 1 else part for part in parts))
