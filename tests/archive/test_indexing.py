@@ -12,6 +12,7 @@ from kowairo import Archive, SpeakerLibrary, track
 from kowairo.corpus.rttm import read_rttm
 from kowairo.errors import UsageError
 from kowairo.evaluation.diarization_error import diarization_errors
+from kowairo.recognisers.protocol import Word
 
 
 def who(archive, recording):
@@ -237,6 +238,26 @@ def test_samples_follow_their_turns_after_a_new_tag_and_the_erased_stay_away(tmp
         assert (who(archive, file), library.clips()) == ([1, 1], [])
         library.remove("speaker-1")
         assert archive.index(edited(file, lambda x: x / 4))[0].speakers == []
+
+
+def test_another_model_replaces_the_words_once(archive, tapes, monkeypatch):
+    monkeypatch.setattr("kowairo.recognisers.choice.choose", lambda *_: Parrot())
+    monkeypatch.setattr(
+        Parrot, "recognise", lambda _, __, start: [Word("better", start + 1, start + 2)]
+    )
+    for model, status in (
+        (None, "known"),
+        ("other", "transcribed"),
+        ("other", "known"),
+        (None, "known"),
+    ):
+        assert {each.status for each in archive.index(tapes, transcribe=True, model=model)} == {
+            status
+        }
+    assert [bool(list(archive.find(text=word))) for word in ("zebrafish", "better")] == [
+        False,
+        True,
+    ]
 
 
 def test_a_word_at_the_border_of_an_erased_turn_is_not_kept(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Indexing: tell which files are new, hear those, and file each as it is done."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -76,7 +77,8 @@ def indexed(
     models = cache(lambda: models_for(library, segmenter, "none"))
     check_recipe(library.recipe)
     prepare(library)
-    indexer = _Indexer(library, models, recogniser, transcribe, count, strangers, progress)
+    asked = json.dumps([model and os.fspath(model), language]) if model or language else None
+    indexer = _Indexer(library, models, recogniser, transcribe, asked, count, strangers, progress)
     return indexer.index(list(given))
 
 
@@ -88,6 +90,7 @@ class _Indexer:
     models: Callable[[], Models]
     recogniser: Callable[[], Recogniser]
     transcribe: bool
+    asked: str | None
     count: Count
     strangers: float
     progress: Progress
@@ -101,7 +104,7 @@ class _Indexer:
                 yield Recording(str(file.path), error=status)
             elif number is None:
                 twins += [file] * (new.setdefault(file.hash, file) != file)
-            elif self.transcribe and not self._is_transcribed(number):
+            elif self.transcribe and not self._is_transcribed(number, self.asked):
                 wordless.setdefault(number, file)
             else:
                 yield self._outcome(file, number, status)
@@ -114,6 +117,8 @@ class _Indexer:
         for file in twins:
             if number := files.holding(store, file):
                 yield self._outcome(file, number, files.note(store, file, number))
+            else:
+                yield Recording(str(file.path), error=f"it is the same as {new[file.hash].path}")
 
     def _sorted(self, given: Sequence[File]) -> Iterator[tuple[File, int | None, str]]:
         """Each with its recording and status, or else any error. Only a new stamp is hashed."""
@@ -155,14 +160,15 @@ class _Indexer:
         pieces = map_recordings([file.utterance for file in both], work)
         for piece, done in reported(pieces, len(both), self.progress, "Indexing"):
             file = both[piece.index]
+            wording = done.wording._replace(asked=self.asked) if done and done.wording else None
             if piece.error:
                 yield Recording(str(file.path), error=piece.error)
             elif done and done.heard:
                 verdicts = done.verdicts or verdicts_on(self._identifier(), done.heard.speakers)
-                filed = filer.put(file, done.heard, verdicts, done.wording)
+                filed = filer.put(file, done.heard, verdicts, wording)
                 yield self._outcome(file, *filed)
-            elif done and done.wording:
-                put_words(store, numbers[file], done.wording)
+            elif wording:
+                put_words(store, numbers[file], wording)
                 yield self._outcome(file, numbers[file], "transcribed")
 
     def _identifier(self) -> Identifier | None:
@@ -179,9 +185,12 @@ class _Indexer:
         before = files.last_seen(store_of(self.library), file)
         return bool(before and self._is_transcribed(before[0]))
 
-    def _is_transcribed(self, number: int) -> bool:
-        query = "SELECT 1 FROM recordings WHERE id = ? AND transcribed"
-        return bool(store_of(self.library).select(query, number))
+    def _is_transcribed(self, number: int, asked: str | None = None) -> bool:
+        """In any way, or as it is `asked` for."""
+        query = (
+            "SELECT 1 FROM recordings WHERE id = ? AND transcribed AND (?2 IS NULL OR asked = ?2)"
+        )
+        return bool(store_of(self.library).select(query, number, asked))
 
 
 def _hashed(file: File) -> tuple[File, str]:

@@ -37,8 +37,8 @@ _TABLES = {
         SELECT id, model, statistics, x''
         FROM {adaptations} JOIN {old}voices USING (speaker) WHERE enrolled""",
     # They have no index.
-    "recordings (id, hash, path, channel, track, seconds, transcribed, language)": """
-        SELECT 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0""",
+    "recordings (id, hash, path, channel, track, seconds, transcribed, language, asked)": """
+        SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0""",
     "files (path, recording, stamp)": "SELECT 0, 0, 0 WHERE 0",
     "voices (id, name, named)": "SELECT 0, 0, 0 WHERE 0",
 }

@@ -53,7 +53,7 @@ _INDEX = """
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB NOT NULL UNIQUE, path BLOB NOT NULL,
     channel INTEGER, track INTEGER, seconds REAL NOT NULL,
-    transcribed INTEGER NOT NULL DEFAULT 0, language TEXT
+    transcribed INTEGER NOT NULL DEFAULT 0, language TEXT, asked TEXT
 );
 CREATE TABLE files (
     path BLOB NOT NULL, recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,

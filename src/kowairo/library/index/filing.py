@@ -26,6 +26,7 @@ class Wording(NamedTuple):
 
     language: str | None
     turns: Mapping[int, tuple[str, Sequence[Any]]]
+    asked: str | None = None  # the model and the language, if the user chose either
 
 
 class _Owner(NamedTuple):
@@ -42,20 +43,19 @@ def verdicts_on(identifier: Identifier | None, speakers: Iterable[Sampled]) -> l
 
 
 def put_words(store: Store, number: int, wording: Wording) -> None:
-    """By the turns' ids. A turn that has been erased meanwhile gets none."""
+    """By the turns' ids, in the place of any others. A turn that has been erased gets none."""
     with store.writing() as sql:
-        query = (
-            "UPDATE recordings SET transcribed = 1, language = ? WHERE id = ? AND NOT transcribed"
-        )
-        if sql.execute(query, (wording.language, number)).rowcount:
-            for turn, (text, words) in wording.turns.items():
-                row = text, json.dumps(words, ensure_ascii=False, separators=(",", ":")), turn
-                if sql.execute(
-                    "INSERT INTO words SELECT id, ?, ? FROM turns WHERE id = ?", row
-                ).rowcount:
-                    sql.execute(
-                        "INSERT INTO search (rowid, text) VALUES (?, ?)", (turn, searchable(text))
-                    )
+        query = "UPDATE recordings SET transcribed = 1, language = ?, asked = ? WHERE id = ?"
+        sql.execute(query, (wording.language, wording.asked, number))
+        query = "DELETE FROM words WHERE turn IN (SELECT id FROM turns WHERE recording = ?)"
+        sql.execute(query, (number,))
+        for turn, (text, words) in wording.turns.items():
+            row = text, json.dumps(words, ensure_ascii=False, separators=(",", ":")), turn
+            if sql.execute(
+                "INSERT INTO words SELECT id, ?, ? FROM turns WHERE id = ?", row
+            ).rowcount:
+                query = "INSERT INTO search (rowid, text) VALUES (?, ?)"
+                sql.execute(query, (turn, searchable(text)))
 
 
 @dataclass
