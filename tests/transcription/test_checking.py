@@ -10,6 +10,7 @@ from support.spoken import TESTDATA, needs_testdata
 
 from kowairo import adapt
 from kowairo.adaptation.speech import Part
+from kowairo.adaptation.training import dealt
 from kowairo.corpus import read_source
 from kowairo.corpus.transcripts import beside
 from kowairo.transcription.checking import Comparison, _held_out
@@ -31,10 +32,17 @@ def test_two_equal_sentences_prove_nothing():
 @given(st.lists(st.integers(20, 1200), min_size=2, max_size=300))
 def test_however_much_speech_there_is_little_is_decoded(lengths):
     parts = [Part(n, "", 0, length, [], 0) for n, length in enumerate(lengths)]
-    folds = min(5, len(parts))
-    held = _held_out(parts, folds)
-    assert all(part.utterance % folds == fold for fold, part in held)
+    held = _held_out(parts, folds := dealt(parts))
+    assert all(part.utterance in folds[fold] for fold, part in held)
     assert min(sum(lengths), 7800) <= sum(part.length for _, part in held) <= 9000
+
+
+@given(st.integers(1, 20), st.integers(2, 10))
+def test_a_list_that_is_read_again_has_no_word_in_one_fold_alone(words, times):
+    parts = [Part(n, "", 0, 50, [f"w{n % words}"], 0) for n in range(words * times)]
+    folds = dealt(parts)
+    assert sorted(n for fold in folds for n in fold) == list(range(len(parts)))
+    assert all(len({n % words for n in range(len(parts)) if n not in f}) == words for f in folds)
 
 
 def test_the_command_gives_the_word_error_of_the_stock_decoder_and_can_skip_it(tmp_path):
@@ -53,7 +61,7 @@ def test_the_command_gives_the_word_error_of_the_stock_decoder_and_can_skip_it(t
     assert (line["words_checked"], line["error_after"]) == (0, None)
 
 
-def test_a_gain_in_the_check_holds_on_other_speech_as_evaluate_measures_it(corpora, tmp_path):
+def test_the_check_foretells_the_gain_on_other_speech_and_evaluate_measures_it(corpora, tmp_path):
     (grammar := tmp_path / "digits.gram").write_text(stock.DIGITS)
     options = {"speaker": "nicolas", "grammar": grammar}
     found = adapt(corpora / "digits/adapt", tmp_path / "model", limit=100, **options).word_error
@@ -65,7 +73,7 @@ def test_a_gain_in_the_check_holds_on_other_speech_as_evaluate_measures_it(corpo
     errors, words = stock.errors(tmp_path / "model", tests, grammar).sum(axis=1)
     # transcribe finds no speech in one faint clip.
     assert (total["words"], total["wer"]) == (words, pytest.approx(errors / words, abs=0.011))
-    assert total["wer"] < found.before.low
+    assert found.after.low <= total["wer"] <= found.after.high
 
 
 def test_the_checked_words_are_not_learned_from(corpora, tmp_path):

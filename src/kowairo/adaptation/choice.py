@@ -109,10 +109,6 @@ class Estimator:
         self.total = sum(folds[1:], folds[0])
         self._solved: dict[tuple[int | None, float], Transforms] = {}
 
-    @property
-    def n_folds(self) -> int:
-        return len(self._folds)
-
     def choose(self, method: Method, defaults: Defaults) -> Settings:
         priors = method.priors(defaults.priors)
         if "mllr" not in priors:
@@ -175,4 +171,4 @@ class Estimator:
 
     @cached_property
     def _held(self) -> list[Equations]:
-        return [self._regression.equations(fold) for fold in self._folds if self.n_folds > 1]
+        return [self._regression.equations(fold) for fold in self._folds if len(self._folds) > 1]

@@ -1,14 +1,16 @@
 """From transcribed speech to an adapted model: a first transform, a new alignment, the rest."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from kowairo.adaptation.alignment import Accumulator, ForcedAligner
 from kowairo.adaptation.choice import COMMANDS, CRITERIA, FREE_TEXT, Estimator, Method, Settings
 from kowairo.adaptation.mllr import Regression
 from kowairo.adaptation.model import AcousticModel
-from kowairo.adaptation.speech import BATCH_FRAMES, Sample, Speech
+from kowairo.adaptation.speech import BATCH_FRAMES, Part, Sample, Speech
 from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
 from kowairo.runtime.workers import alongside
@@ -19,7 +21,8 @@ _FIRST_PRIORS = (300.0, 3000.0)  # of the transforms to align by; the second is 
 
 @dataclass(frozen=True)
 class Training:
-    estimator: Estimator  # of the last pass. Part i is in its fold i % FOLDS.
+    estimator: Estimator  # of the last pass
+    folds: list[list[int]]  # the parts in each of its folds
     settings: Settings
     gain: float | None  # log-likelihood a held-out frame; None where nothing could be held out
 
@@ -37,8 +40,7 @@ def train(
     each fold when fitted to the others. With no such gain nothing changes, unless there is
     nothing to hold out and the method names its stages or its class count.
     """
-    n = len(speech.parts[:count])
-    folds = [range(f, n, FOLDS) for f in range(min(FOLDS, n))]
+    folds = dealt(speech.parts[:count])
     defaults = COMMANDS if speech.has_small_vocabulary(count) else FREE_TEXT
     with serial_blas():
         regression = Regression(speech.model, method.transform)
@@ -54,13 +56,25 @@ def train(
             estimator = Estimator(regression, statistics)
         is_forced = len(folds) == 1 and (method.stages or method.classes not in CRITERIA)
         settings = estimator.choose(method, defaults) if gain or is_forced else Settings(0, {})
-    return Training(estimator, settings, gain if len(folds) > 1 else None)
+    return Training(estimator, folds, settings, gain if len(folds) > 1 else None)
+
+
+def dealt(parts: Sequence[Part]) -> list[list[int]]:
+    """The parts of each fold. Those with the same words are spread over the folds.
+
+    Dealt as they come, a list that is read again and again could have a word in one fold alone.
+    """
+    alike = defaultdict(list)
+    for index, part in enumerate(parts):
+        alike[tuple(part.words)].append(index)
+    order = list(chain.from_iterable(alike.values()))
+    return [sorted(order[fold::FOLDS]) for fold in range(min(FOLDS, len(order)))]
 
 
 def _pass(
     speech: Speech,
     anew: AcousticModel | None,
-    folds: Sequence[range],
+    folds: Sequence[list[int]],
     told: Callable[[float], None],
 ) -> list[Accumulator]:
     """Each fold's statistics, from the alignments that it has, or aligned `anew` by a model."""

@@ -61,7 +61,7 @@ def checked(
 ) -> Comparison:
     """Parts are decoded by the `recogniser`, and by models adapted without their folds."""
     estimator, stored = training.estimator, SphinxModel(recogniser.model)
-    held = _held_out(parts, estimator.n_folds)
+    held = _held_out(parts, training.folds)
     excerpts = [_excerpt(utterances[p.utterance], p, stored.front_end.frame_rate) for _, p in held]
     with ExitStack() as stack:
         folder, adapted = stack.enter_context(TemporaryDirectory(prefix="kowairo-")), {}
@@ -86,9 +86,9 @@ def checked(
     return Comparison.of(errors[: len(held)], errors[len(held) :], [*map(len, texts)])
 
 
-def _held_out(parts: Sequence[Part], n_folds: int) -> list[tuple[int, Part]]:
+def _held_out(parts: Sequence[Part], folds: Sequence[list[int]]) -> list[tuple[int, Part]]:
     """Fold by fold, so that few models are needed, for as long as there is room."""
-    parts_by_fold = [(fold, part) for fold in range(n_folds) for part in parts[fold::n_folds]]
+    parts_by_fold = [(fold, parts[index]) for fold, own in enumerate(folds) for index in own]
     frames = np.cumsum([part.length for _, part in parts_by_fold])
     return parts_by_fold[: max(int(frames.searchsorted(_MOST_FRAMES, "right")), 2)]
 
