@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -82,6 +84,14 @@ def test_the_checked_words_are_not_learned_from(corpora, tmp_path):
     spoken = [u for u in read_source(corpora / "digits/adapt") if u.speaker == "nicolas"][:10]
     found = adapt(spoken, tmp_path / "model", grammar=grammar).word_error
     assert found.after.errors > stock.errors(tmp_path / "model", spoken, grammar)[0].sum() + 2
+
+
+def test_a_numeral_is_no_error(corpora, tmp_path):
+    (grammar := tmp_path / "digits.gram").write_text(stock.DIGITS)
+    spelled = [u for u in read_source(corpora / "digits/adapt") if u.speaker == "theo"][:10]
+    typed = [replace(u, text=u.id[-1]) for u in spelled]
+    found = adapt(typed, tmp_path / "model", grammar=grammar).word_error
+    assert (found.before.total, found.before.errors < 3) == (10, True)
 
 
 @needs_testdata

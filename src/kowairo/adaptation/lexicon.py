@@ -31,6 +31,24 @@ def _shape(token: str) -> str:
     return "".join(shape[1:])
 
 
+def readings(numeral: str) -> list[list[str]]:
+    """The words of each usual English reading, or none if this is no numeral."""
+    from num2words import num2words
+
+    match = _NUMBER.fullmatch(numeral)
+    if match is None or len(numeral) > 20:
+        return []
+    digits, fraction = match[1].replace(",", ""), match[2] or ""
+    found = [num2words(int(digits), to="ordinal" if match[3] else "cardinal")]
+    found.append(found[0].replace(" and ", " "))
+    if not match[3] and "," not in numeral:
+        singly = " ".join(num2words(int(digit)) for digit in digits)
+        found += [singly, singly.replace("zero", "oh")]
+        found += [num2words(int(digits), to="year")] * (len(digits) == 4)
+    tail = " ".join("point" if c == "." else num2words(int(c)) for c in fraction)
+    return [re.findall(r"\w+", f"{reading} {tail}") for reading in found]
+
+
 class Lexicon:
     """The words of a dictionary in Sphinx's or HTK's form, and of the `english` one.
 
@@ -91,20 +109,7 @@ class Lexicon:
 
     def _number(self, numeral: str) -> list[Pronunciation]:
         """Every usual English reading is a pronunciation, and the audio chooses among them."""
-        from num2words import num2words
-
-        match = _NUMBER.fullmatch(numeral)
-        if match is None or len(numeral) > 20:
-            return []
-        digits, fraction = match[1].replace(",", ""), match[2] or ""
-        readings = [num2words(int(digits), to="ordinal" if match[3] else "cardinal")]
-        readings.append(readings[0].replace(" and ", " "))
-        if not match[3] and "," not in numeral:
-            singly = " ".join(num2words(int(digit)) for digit in digits)
-            readings += [singly, singly.replace("zero", "oh")]
-            readings += [num2words(int(digits), to="year")] * (len(digits) == 4)
-        tail = " ".join("point" if c == "." else num2words(int(c)) for c in fraction)
-        spoken = ([self.pronounce(w) for w in re.findall(r"\w+", f"{r} {tail}")] for r in readings)
+        spoken = ([self.pronounce(w) for w in reading] for reading in readings(numeral))
         return list(dict.fromkeys(sum((w[0] for w in words), ()) for words in spoken if all(words)))
 
     def _parsed(self, entry: Entry) -> Pronunciation:

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from kowairo.adaptation.lexicon import readings
 from kowairo.adaptation.speech import Part
 from kowairo.adaptation.sphinx import SphinxModel
 from kowairo.adaptation.training import Training
@@ -100,4 +101,6 @@ def _excerpt(utterance: Utterance, part: Part, frame_rate: int) -> Utterance:
 
 
 def _words(texts: Sequence[str]) -> list[str]:
-    return " ".join(texts).casefold().replace("-", " ").split()
+    """A numeral is spelled, since the decoder spells it."""
+    words = " ".join(texts).casefold().replace("-", " ").split()
+    return [each for word in words for each in next(iter(readings(word)), [word])]
