@@ -53,6 +53,12 @@ def test_a_model_is_narrowed_once(calls, tmp_path):
         assert recogniser.suited(wide) == recogniser
 
 
+def test_a_mix_of_bands_gets_a_note(calls, tmp_path):
+    narrow, wide = read_source(calls)[:3], read_source(VOICES / "ben")[:2]
+    with pytest.warns(UserWarning, match="2 of the 5 utterances are not telephone speech"):
+        adapt(narrow + wide, tmp_path / "model", check=False)
+
+
 def test_nor_is_one_that_came_to_the_telephone_another_way(corpora, tmp_path, monkeypatch):
     monkeypatch.setattr(SphinxModel, "narrowed", property(lambda stored: stored.model))
     adapt(corpora / "digits/adapt", tmp_path / "model", speaker="george", limit=30, check=False)

@@ -1,5 +1,6 @@
 """From recordings to a model that the recogniser loads, in one call."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,12 +26,14 @@ from kowairo.corpus.transcripts import beside, with_transcripts
 from kowairo.errors import SourceError, UsageError
 from kowairo.recognisers.protocol import File
 from kowairo.recognisers.sphinx import Sphinx
+from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress, silent
 from kowairo.runtime.threads import serial_blas
 from kowairo.transcription.checking import Comparison, checked
 from kowairo.transcription.recognition import segments
 
 _FIRST_HEARD = 5  # utterances, which tell whether this is telephone speech
+_MOST_UNLIKE = 0.2  # the share that may be of the other band with no note
 _TRUSTED = 0.6  # the confidence from which a recognised word is learned from
 _LEAST_TRUSTED_SHARE = 0.55  # less its standard error. Where most words are wrong, it is under 0.5
 
@@ -121,6 +124,8 @@ def adapt(
         if judge and report.priors and len(speech.parts) > 1:
             spoken = [utterance for utterance, _ in scripts]
             report.word_error = checked(training, speech.parts, spoken, judge, progress)
+        elif judge and report.priors:
+            report.unchecked = "one utterance leaves none to hold out"
     return report
 
 
@@ -160,11 +165,22 @@ def collected(
     heard = stored.features([utterance for utterance, _ in scripts], progress)
     first = list(islice(heard, _FIRST_HEARD))
     is_narrow = 2 * sum(each.narrowband for each in first) > len(first)
+    unlike = []  # whether each is of the other band
+
+    def scripted() -> Iterator[tuple[int, Script, Array | str]]:
+        for n, frames, narrowband in chain(first, heard):
+            unlike.append(narrowband != is_narrow and not isinstance(frames, str))
+            yield n, scripts[n][1], frames
+
     with Speech(stored.narrowed if is_narrow else stored.model) as speech:
         report.telephone = not np.array_equal(speech.model.means, stored.model.means)
         with serial_blas():
-            report.left_out += speech.collect(
-                (n, scripts[n][1], frames) for n, frames, _ in chain(first, heard)
+            report.left_out += speech.collect(scripted())
+        if sum(unlike) > _MOST_UNLIKE * len(unlike):
+            warnings.warn(
+                f"{sum(unlike)} of the {len(unlike)} utterances are {'not ' * is_narrow}telephone "
+                "speech, unlike the first ones. Adapt a model on each kind.",
+                stacklevel=1,
             )
         report.utterances = len({part.utterance for part in speech.parts})
         report.seconds = sum(part.length for part in speech.parts) / 100

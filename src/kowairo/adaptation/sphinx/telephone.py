@@ -23,7 +23,7 @@ TRANSFORMS = Path(__file__).with_name("telephone.npy")  # (B, streams, d + 1, d)
 _BELOW, _ABOVE = (2400, 3400), (4400, 6800)
 _LEAST_FALL = 10 ** (33 / 10)
 _WINDOW = 512
-_LEAST_RANGE = 0.92  # telephone speech leaves 0.6 to 0.9 of it, and other speech 0.95 to 1.3
+_LEAST_RANGE = 0.92  # telephone speech leaves 0.6 to 0.9 of it, and most other speech 0.95 to 1.3
 
 
 def is_narrowband(samples: Array, rate: int) -> bool:
