@@ -100,6 +100,7 @@ def test_factors_with_holes_stay_linear_in_the_columns_and_climb(rng):
     d = 3000
     X = punched(rng.normal(size=(60, 2)) @ rng.normal(size=(2, d)) + rng.normal(size=(60, d)), rng)
     model = FactorMixture(1, 2, max_iter=5, tol=0, random_state=0)
+    model.fit(X)  # its start loads the compiler, which must not count
     tracemalloc.start()
     model.fit(X).transform(X)
     peak = tracemalloc.get_traced_memory()[1]
@@ -126,6 +127,20 @@ def test_by_default_it_nears_the_true_model_in_any_units(n, d, rng):
     ours = MixtureImputer(random_state=0).fit_transform(holed * units) / units
     true = MixtureImputer(FactorMixture(3, 2, tie="noise", n_init=3), random_state=0)
     assert np.linalg.norm(ours - X) < 1.15 * np.linalg.norm(true.fit_transform(holed) - X)
+
+
+def test_by_default_it_follows_a_regression_where_holes_depend_on_another_column(rng):
+    X = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 3000)
+    holed, lost = X.copy(), X[:, 0] > 0
+    holed[lost, 1] = np.nan
+    errors = MixtureImputer(random_state=0).fit_transform(holed) - X
+    assert abs(errors[lost, 1].mean()) < 0.3  # the column's mean would be 1.1 too low
+
+
+def test_a_constant_column_is_drawn_as_that_constant(rng):
+    holed = punched(np.column_stack([blobs(100, 3), np.full(100, 7.0)]), rng)
+    drawn = MixtureImputer(sample_posterior=True, random_state=0).fit_transform(holed)
+    assert_allclose(drawn[:, 3], 7)
 
 
 def test_a_frame_keeps_its_names_and_values_and_the_imputer_is_saved(rng, tmp_path):

@@ -131,13 +131,13 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
 
     def _guesses(self, values: Array, rng: np.random.Generator | None) -> Array:
         densities = [estimator._mixture().density for estimator in self.estimators_]
+        limits = (self.limits_ - self.mean_) / self.scale_
         if rng is None:
             pairs = zip(self.weights_, densities, strict=True)
-            limits = (self.limits_ - self.mean_) / self.scale_
             means = (w * conditional_means(density, values).clip(*limits) for w, density in pairs)
             return reduce(np.add, means)
         members = rng.choice(len(densities), len(values), p=self.weights_)
         for member in np.unique(members):
             own = members == member
             values[own] = conditional_draws(densities[member], values[own], rng)
-        return values
+        return np.where(limits[0] == limits[1], limits[0], values)  # a constant stays one

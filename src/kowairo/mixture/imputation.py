@@ -86,8 +86,11 @@ def _grown(
             family = FactorFamily("UCU", min(n // (8 * size) + 1, _MOST_FACTORS), _FLOOR)
         complete = replace(rows, values=filled)
         cells = greedy_k_means(complete, size, rng).density
-        steps = 30 if size == 1 else 3 if large else 6  # the others gain from the first one's
-        fit = _fit(family, starts.from_cells(family, cells, complete, rng), rows, steps)
+        start = starts.from_cells(family, cells, complete, rng)
+        if size == 1:  # EM is slow where a column lacks one end, and the others start from this
+            fit = em.fit(family, start, rows, max_iter=60, tol=1e-4)
+        else:
+            fit = _fit(family, start, rows, 3 if large else 6)
         filled = conditional_means(fit.mixture.density, values).clip(*limits)
         members.append(Member(family, fit, filled[hidden]))
         before, least = least, _shares(members, truth)[1]
