@@ -65,6 +65,14 @@ def test_planted_outliers_are_flagged_and_few_other_rows(share, rng):
     assert (detector.set_params(contamination=0.1).fit_predict(X) == -1).sum() == 300
 
 
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_constant_columns_raise_no_false_alarms(share, rng):
+    X = punched(np.hstack([rng.normal(size=(3000, 2)), np.ones((3000, 3))]), rng, share)
+    detector = MixtureOutlierDetector(contamination="auto")
+    assert (detector.fit_predict(X) == -1).mean() < 0.005
+    assert detector.predict([[0, 0, 1, 1, 2]]) == -1
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [

@@ -1,5 +1,6 @@
 """Flagging the rows that lie far from every component."""
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -72,7 +73,7 @@ class MixtureOutlierDetector(Saveable, TakesHoles, OutlierMixin, BaseEstimator):
         values = check_rows(self, on_host(X), None, 1, reset=True).values
         template = StudentMixture() if self.estimator is None else self.estimator
         self.estimator_ = own_copy(template, generator(self.random_state)).fit(values)
-        found = np.asarray(by_row(partial(nearest, self._density()), values, 2))
+        found = np.asarray(by_row(self._measure(), values, 2))
         distances, columns = found[found[:, 1] > 0].T
         medians = chdtri(np.arange(1, values.shape[1] + 1), 0.5)
         self.spread_ = float(np.median(distances / medians[columns.astype(int) - 1])) or 1.0
@@ -87,8 +88,8 @@ class MixtureOutlierDetector(Saveable, TakesHoles, OutlierMixin, BaseEstimator):
         """Lower is more outlying. Rows of Gaussian clusters score as standard normals, however
         many of their values are missing."""
         check_is_fitted(self)
-        values, density = check_table(self, on_host(X), reset=False), self._density()
-        return by_row(lambda block: _scores(nearest(density, block), self.spread_), values)
+        values, measure = check_table(self, on_host(X), reset=False), self._measure()
+        return by_row(lambda block: _scores(measure(block), self.spread_), values)
 
     def decision_function(self, X: Any) -> Array:
         """Negative for outliers."""
@@ -98,8 +99,18 @@ class MixtureOutlierDetector(Saveable, TakesHoles, OutlierMixin, BaseEstimator):
         """−1 for outliers, and 1 for the other rows."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
-    def _density(self) -> Density:
-        return self.estimator_._mixture().density
+    def _measure(self) -> Callable[[Array], Array]:
+        density = self.estimator_._mixture().density
+        constant: Any = (density.variances < 2 * self.estimator_.reg_covar).all(axis=0)
+        return partial(_distances, density, constant)
+
+
+def _distances(density: Density, constant: Array, values: Array) -> Array:
+    """As `nearest`, not counting the constant columns, which add nothing to a usual distance."""
+    found = nearest(density, values)
+    varying = found[:, 1] - (~np.isnan(values[:, constant])).sum(axis=1)
+    found[:, 1] = np.maximum(varying, found[:, 1] > 0)
+    return found
 
 
 def _scores(found: Array, spread: float) -> Array:
