@@ -119,6 +119,12 @@ def test_the_search_takes_holes_and_t_components_in_small_units(rng):
     assert (type(best), best.covariance_type, best.n_components) == (StudentMixture, "VVV", 2)
 
 
+def test_the_value_of_a_constant_column_does_not_matter():
+    tables = (np.column_stack([load_iris().data, np.full(150, c)]) for c in (1, 98765.4321))
+    small, large = (select_mixture(X, 2, families="VVV", random_state=0).table[0] for X in tables)
+    assert large == pytest.approx(small)
+
+
 def test_a_fit_that_has_collapsed_onto_equal_rows_does_not_win(rng):
     X = np.vstack([rng.normal(size=(200, 2)), np.full((6, 2), 4.0)])
     table = select_mixture(X, [1, 2], families="VVV", random_state=0).table

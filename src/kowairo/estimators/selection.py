@@ -104,9 +104,11 @@ def select_mixture(
 
 def _floor(rows: Rows) -> float:
     """scikit-learn's 10⁻⁶ would swamp a column in small units."""
+    sample = rows[:: max(len(rows) // 4096, 1)].values
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        variances = np.nanvar(rows[:: max(len(rows) // 4096, 1)].values, axis=0, dtype=float)
-    return 1e-8 * float(np.min(variances, where=variances > 1e-24, initial=1))
+        variances = np.nanvar(sample, axis=0, dtype=float)
+        rounding = 1e-24 * np.maximum(np.nanmean(sample, axis=0, dtype=float) ** 2, 1)
+    return 1e-8 * float(np.min(variances, where=variances > rounding, initial=1))
 
 
 def _models(
