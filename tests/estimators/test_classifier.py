@@ -144,7 +144,8 @@ def test_minus_one_is_a_class_unless_asked_and_marks_sequences_among_names(rng):
     X = rng.normal(size=(600, 2)) * np.tile(np.repeat([1, 4], 100), 3)[:, None]
     options = {"lengths": [100] * 6}
     assert MixtureClassifier().fit(X, [-1, 1] * 3, **options).classes_.tolist() == [-1, 1]
-    for y in (names := ["calm", "wild", -1, -1, -1, -1]), np.array(names, object):
+    names = ["calm", "wild", -1, -1, -1, -1]
+    for y in names, np.array(names, object), np.array(names).astype(object):
         model = MixtureClassifier(semi_supervised=True).fit(X, y, **options)
         assert model.transduction_.tolist() == ["calm", "wild"] * 3
     with pytest.raises(ValueError, match="Every label is −1"):

@@ -265,8 +265,8 @@ def _row_scores(mixtures: Sequence[Mixture], values: Array) -> Array:
 def _encoded(targets: Array, semi_supervised: bool) -> tuple[Array, Array]:
     """The classes, and the index of each target among them, or `UNLABELLED`."""
     known = np.ones(len(targets), bool)
-    if semi_supervised:  # NumPy writes the −1 in a list of strings as one
-        known = targets != (str(UNLABELLED) if targets.dtype.kind == "U" else UNLABELLED)
+    if semi_supervised:  # among strings, NumPy and pandas make the −1 a string too
+        known = (targets != UNLABELLED) & (targets != str(UNLABELLED))
         if not known.any():
             raise ValueError("Every label is −1, for unknown. Each class needs some labelled rows.")
     given = check_array(targets[known], ensure_2d=False, dtype=None, input_name="y")
