@@ -216,6 +216,12 @@ def test_pytorch_arrays_give_the_results_of_numpy_s(model, dtype, share, rng):
         assert getattr(model, method)(tensor) == pytest.approx(getattr(model, method)(X), rel=1e-5)
 
 
+def test_pytorch_s_large_integers_keep_their_digits():
+    torch = pytest.importorskip("torch")
+    X = torch.tensor([[100_000_001], [100_000_003]], dtype=torch.int32)
+    assert GaussianMixture().fit(X).covariances_.item() == pytest.approx(1, rel=1e-4)
+
+
 def test_the_search_takes_a_pytorch_array(rng):
     torch = pytest.importorskip("torch")
     X = draw(random_mixture("diag", 2, 3, rng, spread=5), 400, rng)

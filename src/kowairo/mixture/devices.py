@@ -42,7 +42,8 @@ def namespace(values: Any) -> Any:
 def as_floats(values: Any) -> Any:
     """In single or double precision, and outside PyTorch's record of gradients."""
     xp, values = namespace(values), values.detach() if hasattr(values, "detach") else values
-    return xp.astype(values, xp.float64 if values.itemsize > 4 else xp.float32, copy=False)
+    single = values.itemsize < 4 or values.dtype == xp.float32
+    return xp.astype(values, xp.float32 if single else xp.float64, copy=False)
 
 
 def is_on_cpu(values: Any) -> bool:
