@@ -53,6 +53,11 @@ def test_a_model_is_narrowed_once(calls, tmp_path):
         assert recogniser.suited(wide) == recogniser
 
 
+def test_dull_wide_band_speech_does_not_pass_for_the_telephone(corpora, tmp_path):
+    adapt(corpora / "accents/adapt", tmp_path / "model", speaker="s1033", check=False)
+    assert Sphinx.of(tmp_path / "model").suited(resampled(samples_of(CLIPS[0]))).narrowed
+
+
 def test_a_mix_of_bands_gets_a_note(calls, tmp_path):
     narrow, wide = read_source(calls)[:3], read_source(VOICES / "ben")[:2]
     with pytest.warns(UserWarning, match="2 of the 5 utterances are not telephone speech"):

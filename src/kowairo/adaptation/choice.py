@@ -31,6 +31,7 @@ class Defaults(NamedTuple):
 # commands, and harms dictation until there is much speech.
 FREE_TEXT = Defaults(1000.0, {"mllr": 300.0, "vfs": 20.0, "map": 4.0, "weights": 50.0})
 COMMANDS = Defaults(30.0, {"mllr": 100.0, "vfs": 20.0, "map": 1.0, "weights": 1.0})
+_ML_ALPHA = 2500.0  # from the study: with no prior, too many classes do great harm
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Method:
         The number of MLLR classes, or how to choose it: "mdl" is the criterion of Zhang and Furui,
         "heldout" cross-validates, and "textbook" is MDL with the true number of parameters.
     alpha
-        α of "mdl". The default is 1,000, or 30 for a small vocabulary.
+        α of "mdl". The default is 1,000, 30 for a small vocabulary, and 2,500 for "ml".
     transform
         "full", "block" (statics and deltas apart) or "diagonal".
     stages
@@ -115,7 +116,8 @@ class Estimator:
             return Settings(0, priors)
         if isinstance(method.classes, int):
             return Settings(min(method.classes, self._regression.tree.n_leaves), priors)
-        alpha = defaults.alpha if method.alpha is None else method.alpha
+        usual = _ML_ALPHA if method.estimator == "ml" else defaults.alpha
+        alpha = usual if method.alpha is None else method.alpha
         return Settings(int(self.costs(method.classes, priors["mllr"], alpha).argmin()) + 1, priors)
 
     def adapted(self, settings: Settings, without: int | None = None) -> AcousticModel:

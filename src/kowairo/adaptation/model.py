@@ -66,6 +66,7 @@ class AcousticModel:
     anchors: Array  # some states that cover all sounds between them
     top: int  # the Gaussians of a codebook that the recogniser counts in a frame
     windows: int = 1  # equal parts of a stream: statics, deltas and so on
+    wideband: bool = False  # whether it is known to have been adapted on wide-band speech
 
     @property
     def streams(self) -> list[slice]:

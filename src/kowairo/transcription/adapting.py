@@ -172,7 +172,10 @@ def collected(
             unlike.append(narrowband != is_narrow and not isinstance(frames, str))
             yield n, scripts[n][1], frames
 
-    with Speech(stored.narrowed if is_narrow else stored.model) as speech:
+    # Dull wide-band speech leaves means like the telephone's, so the model says which it has heard.
+    is_wide = not any(is_features(utterance) for utterance, _ in scripts)
+    wide = replace(stored.model, wideband=True) if is_wide else stored.model
+    with Speech(stored.narrowed if is_narrow else wide) as speech:
         report.telephone = not np.array_equal(speech.model.means, stored.model.means)
         with serial_blas():
             report.left_out += speech.collect(scripted())

@@ -11,6 +11,7 @@ from kowairo.errors import ModelError
 from kowairo.runtime.arrays import Array
 
 _MARK = 0x11223344
+_WIDEBAND = b"speech wideband\n"  # a line of a header, which Sphinx's own readers pass over
 _LOG_STEP = 1024 * math.log(1.0001)  # of a weight in a sendump
 
 
@@ -59,8 +60,8 @@ def _values(file: Reader, *shape: int) -> Array:
     return values
 
 
-def _write(path: Path, counts: list[int], values: Array) -> None:
-    header = b"s3\nversion 1.0\n  endhdr\n"  # padded to a multiple of 4 bytes
+def _write(path: Path, counts: list[int], values: Array, note: bytes = b"") -> None:
+    header = b"s3\nversion 1.0\n%s  endhdr\n" % note  # padded to a multiple of 4 bytes
     sizes = np.array([_MARK, *counts, values.size], "<i4")
     path.write_bytes(header + sizes.tobytes() + values.astype("<f4").tobytes())
 
@@ -86,9 +87,20 @@ def read_gaussians(path: Path) -> tuple[Array, list[int]]:
     return np.concatenate([part.reshape(books, k, -1) for part in parts], axis=2), bounds.tolist()
 
 
-def write_gaussians(path: Path, values: Array, bounds: list[int]) -> None:
+def is_wideband(path: Path) -> bool:
+    """Whether `write_gaussians` said so of them."""
+    file = _opened(path)
+    return _WIDEBAND in file.data[: file.at]
+
+
+def write_gaussians(path: Path, values: Array, bounds: list[int], wideband: bool = False) -> None:
     parts = [part.reshape(len(part), -1) for part in np.split(values, bounds[1:-1], axis=2)]
-    _write(path, [len(values), len(parts), values.shape[1], *np.diff(bounds)], np.hstack(parts))
+    _write(
+        path,
+        [len(values), len(parts), values.shape[1], *np.diff(bounds)],
+        np.hstack(parts),
+        _WIDEBAND * wideband,
+    )
 
 
 def read_sendump(path: Path, states: int, streams: int, k: int) -> Array:

@@ -63,6 +63,7 @@ class SphinxModel:
             anchors=np.unique(definition.senones[: len(definition.phones)]),
             top=4,
             windows=self.front_end.windows,
+            wideband=binary.is_wideband(path / "means"),
         )
 
     def check_dictionary(self, own: Path | None) -> None:
@@ -82,7 +83,7 @@ class SphinxModel:
     def narrowed(self) -> AcousticModel:
         if (means := telephone.narrowed(self.path)) is None:
             return self.model
-        return replace(self.model, means=means.reshape(self.model.means.shape))
+        return replace(self.model, means=means.reshape(self.model.means.shape), wideband=False)
 
     def features(self, utterances: Sequence[Utterance], progress: Progress) -> Iterator[Heard]:
         front_end, audible = self.front_end, []
@@ -115,7 +116,9 @@ class SphinxModel:
         for file in self.path.iterdir():
             if file.is_file():
                 shutil.copyfile(file, target / file.name)
-        binary.write_gaussians(target / "means", model.means[model.members], list(model.bounds))
+        binary.write_gaussians(
+            target / "means", model.means[model.members], list(model.bounds), model.wideband
+        )
         for name, write in (
             ("sendump", binary.write_sendump),
             ("mixture_weights", binary.write_array),

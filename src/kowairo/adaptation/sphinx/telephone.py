@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from kowairo.adaptation.model import VARIANCE_FLOOR
-from kowairo.adaptation.sphinx.binary import read_gaussians
+from kowairo.adaptation.sphinx.binary import is_wideband, read_gaussians
 from kowairo.adaptation.sphinx.decoder import default_folder
 from kowairo.adaptation.sphinx.features import read_front_end
 from kowairo.runtime.arrays import Array
@@ -47,7 +47,8 @@ def narrowed(folder: Path) -> Array | None:
         english.options.items() <= read_front_end(folder).options.items()
     ):
         return None
-    return means if english.is_narrowed(means) else means + english.moves(means)
+    is_narrowed = not is_wideband(folder / "means") and english.is_narrowed(means)
+    return means if is_narrowed else means + english.moves(means)
 
 
 @dataclass(frozen=True)
