@@ -251,8 +251,10 @@ def _merged(centres: Array, counts: Array, m: int) -> Array:
     while (excess := len(centres) - m) > 0:
         costs, partners = _nearest_cells(centres, counts)
         cells = np.arange(len(centres))
+        mutual = partners[partners] == cells
+        costs[mutual] = np.minimum(costs, costs[partners])[mutual]  # they differ by rounding
         cheap = costs <= np.partition(costs, excess - 1)[excess - 1]
-        first = np.flatnonzero((partners[partners] == cells) & (cells < partners) & cheap)[:excess]
+        first = np.flatnonzero(mutual & (cells < partners) & cheap)[:excess]
         if not len(first):  # rounding has broken the symmetry of a tie
             first = costs.argmin(axis=0, keepdims=True)
         second = partners[first]
