@@ -130,11 +130,15 @@ def test_by_default_it_nears_the_true_model_in_any_units(n, d, rng):
 
 
 def test_by_default_it_follows_a_regression_where_holes_depend_on_another_column(rng):
-    X = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 3000)
-    holed, lost = X.copy(), X[:, 0] > 0
+    X = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 3000)
+    holed, lost = X.copy(), X[:, 0] > -0.3
     holed[lost, 1] = np.nan
-    errors = MixtureImputer(random_state=0).fit_transform(holed) - X
-    assert abs(errors[lost, 1].mean()) < 0.3  # the column's mean would be 1.1 too low
+    imputer = MixtureImputer(random_state=0).fit(holed)
+    errors = (imputer.transform(holed) - X)[lost, 1]
+    assert abs(errors.mean()) < 0.15  # the column's mean would be 1.5 too low
+    assert np.sqrt(np.mean(errors**2)) < 0.48  # the true regression's is 0.44
+    usual, freak = imputer.transform([[2, np.nan], [100, np.nan]])[:, 1]
+    assert np.nanmax(holed[:, 1]) < usual < freak < 5
 
 
 def test_a_constant_column_is_drawn_as_that_constant(rng):

@@ -44,8 +44,9 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
     mean_, scale_ : array of shape (n_features,)
         0 and 1, if `estimator` is given.
     limits_ : array of shape (2, n_features)
-        The blend keeps its means within the range that each column had, since a regression on a
-        freak value can land anywhere. A given `estimator` has no limits.
+        The blend keeps its means within these, since a regression on a freak value can land
+        anywhere. They are each column's range, widened as far as its missing values move its mean
+        and spread. A given `estimator` has no limits.
 
     Examples
     --------
@@ -101,15 +102,14 @@ class MixtureImputer(Saveable, TakesHoles, OneToOneFeatureMixin, TransformerMixi
         values = rng.permutation(rows[np.sort(chosen)].values).astype(float, copy=False)
         counts, sums = rows.observed
         self.mean_ = sums / counts
-        known = np.vstack([values, self.mean_])
-        self.limits_ = np.array([np.fmin.reduce(known), np.fmax.reduce(known)])
         with np.errstate(over="ignore", invalid="ignore"):
             values -= self.mean_
             variances = np.nansum(values**2, axis=0) * len(rows) / len(values) / counts
         if not np.isfinite([sums, variances]).all():
             raise not_finite(rows.values)
         self.scale_ = np.sqrt(np.where(variances > 0, variances, 1))
-        members, self.weights_ = imputation.blend(values / self.scale_, rng)
+        members, self.weights_, limits = imputation.blend(values / self.scale_, rng)
+        self.limits_ = self.mean_ + self.scale_ * limits
         self.estimators_ = [
             estimator_for(member.family, len(member.fit.mixture.weights), {})._holding(member.fit)
             for member in members

@@ -54,12 +54,13 @@ class Shrunk(GaussianFamily):
         return replace(mixture, covariance=Full(matrices / (counts + 3 * d)))
 
 
-def blend(values: Array, rng: np.random.Generator) -> tuple[list[Member], Array]:
-    """The members, and their shares. The rows must be in random order."""
+def blend(values: Array, rng: np.random.Generator) -> tuple[list[Member], Array, Array]:
+    """The members, their shares, and the limits of a guess. The rows must be in random order."""
     trial, large = values[:_TRIAL_ROWS], len(values) > _TRIAL_ROWS
     hidden = (rng.random(trial.shape) < _HIDDEN) & ~np.isnan(trial)
     members = _grown(np.where(hidden, np.nan, trial), hidden, trial[hidden], large, rng)
     shares, error = _shares(members, trial[hidden])
+    limits = _limits(values, members[0].fit.mixture)
     for member in members[::-1] if large else ():  # each costs a pass over every row to fill
         others = [other for other in members if other is not member]
         if others and (found := _shares(others, trial[hidden]))[1] <= error * (1 + _WORTH_THE_TIME):
@@ -68,7 +69,19 @@ def blend(values: Array, rng: np.random.Generator) -> tuple[list[Member], Array]
     size = sum(len(member.fit.mixture.weights) for member in members)
     rows = Rows(values[: max(_POLISHING // size, _TRIAL_ROWS)], portable=True)
     fits = (_fit(member.family, member.fit.mixture, rows, 1 if large else 3) for member in members)
-    return [m._replace(fit=fit) for m, fit in zip(members, fits, strict=True)], shares[shares > 0]
+    members = [m._replace(fit=fit) for m, fit in zip(members, fits, strict=True)]
+    return members, shares[shares > 0], limits
+
+
+def _limits(values: Array, gaussian: Mixture) -> Array:
+    """(2, d): each column's range, widened to where its missing values are likely to lie.
+
+    A column that lacks one end has a mean and a spread, under one Gaussian, that are not those of
+    the values seen, and its range moves with them. Where holes are random they are near 0 and 1.
+    """
+    limits = np.array([np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)])
+    moved = gaussian.means + np.sqrt(gaussian.covariance.variances) * limits
+    return np.array([np.minimum(limits[0], moved[0]), np.maximum(limits[1], moved[1])])
 
 
 def _grown(
@@ -77,7 +90,6 @@ def _grown(
     """Ever larger mixtures, each started from the rows as the last one filled them in."""
     (n, d), members = values.shape, list[Member]()
     rows, filled, least = Rows(values, portable=True), np.nan_to_num(values), np.inf
-    limits = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
     for size in _SIZES:
         if size > 1 and size * (8 if size <= _ALWAYS_TRIED else d) > n:
             break
@@ -88,7 +100,8 @@ def _grown(
         cells = greedy_k_means(complete, size, rng).density
         start = starts.from_cells(family, cells, complete, rng)
         if size == 1:  # EM is slow where a column lacks one end, and the others start from this
-            fit = em.fit(family, start, rows, max_iter=60, tol=1e-4)
+            fit = em.fit(family, start, rows, max_iter=200, tol=1e-6)
+            limits = _limits(values, fit.mixture)
         else:
             fit = _fit(family, start, rows, 3 if large else 6)
         filled = conditional_means(fit.mixture.density, values).clip(*limits)
