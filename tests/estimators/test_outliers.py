@@ -4,11 +4,19 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.base import clone
 from sklearn.datasets import load_wine
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 from support.tables import blobs, punched
 
-from kowairo import FactorMixture, GaussianMixture, MixtureOutlierDetector, StudentMixture
+from kowairo import (
+    FactorMixture,
+    GaussianMixture,
+    MixtureOutlierDetector,
+    StudentMixture,
+    load_estimator,
+    select_mixture,
+)
 
 
 def test_one_component_is_scipy_s_maximum_likelihood_t(rng):
@@ -45,6 +53,21 @@ def test_gross_outliers_ruin_gaussians_on_wine_and_not_t_components(model):
     clean, ruined, robust = np.mean(indices, axis=0)
     assert ruined < clean - 0.2
     assert robust > clean - 0.05
+
+
+@pytest.mark.parametrize("share", [0, 0.05])
+def test_collapse_onto_a_rare_flag_is_reported_and_a_constant_is_none(share, rng, tmp_path):
+    X = punched(np.column_stack([rng.normal(size=(2000, 4)), rng.random(2000) < 0.1]), rng, share)
+    with pytest.warns(ConvergenceWarning, match="collapsed"):
+        StudentMixture().fit(X).save(tmp_path / "model")
+    assert load_estimator(tmp_path / "model").collapsed_
+    with pytest.warns(ConvergenceWarning, match="collapsed"):
+        MixtureOutlierDetector().fit(X)
+    best, table = select_mixture(X, 1, families=["VVI", "VII"], dof="fit", random_state=0)
+    assert [(row["family"], row["collapsed"]) for row in table] == [("VII", False), ("VVI", True)]
+    assert not best.collapsed_
+    X[:, 4] = 1e6 + 0.1
+    assert not StudentMixture().fit(X).collapsed_
 
 
 def test_a_small_wide_cluster_is_not_taken_for_strays(rng):

@@ -33,7 +33,7 @@ from kowairo.mixture.clustering import METHODS, Codebook
 from kowairo.mixture.covariance import Covariance
 from kowairo.mixture.density import Density
 from kowairo.mixture.devices import namespace, on_host
-from kowairo.mixture.families import Family, has_collapsed, with_tails
+from kowairo.mixture.families import Family, has_collapsed, unseen_variances, with_tails
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.runtime.arrays import Array
@@ -77,6 +77,7 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
     n_features_in_: Any = _WidthOfMeans()
     dof: Any = None
     _learns_online = True
+    _unseen: Array | float = 0.0  # the `unseen_variances` of the training rows
 
     @abstractmethod
     def _family(self) -> Family:
@@ -129,11 +130,11 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
                 if self.verbose:
                     outcome = "converged" if fit.converged else "did not converge"
                     print(f"Start {attempt} {outcome}: lower bound {fit.bound:.5f}")
-                if best is None or self._merit(fit) > self._merit(best):
+                if best is None or self._merit(fit, rows) > self._merit(best, rows):
                     best = fit
             assert best is not None
             self._keep(best)
-        self.n_samples_seen_ = rows.total_weight
+        self._note(rows)
         if self.max_iter and not best.converged:
             warnings.warn(
                 f"The best start did not converge in {self.max_iter} iterations. "
@@ -141,10 +142,11 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        if self._shuns_collapse() and has_collapsed(self._family(), best.mixture):
+        if self._shuns_collapse() and has_collapsed(self._family(), best.mixture, self._unseen):
             warnings.warn(
                 "A component has collapsed onto a few rows or equal values, so the likelihood "
-                "means little. Raise n_init or reg_covar, or use fewer components or factors.",
+                "means little. Raise n_init or reg_covar, use fewer components or factors, or "
+                "leave out a column that nearly always has one value.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -166,7 +168,8 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
             share = (rows.total_weight / seen) ** 0.7
             mixture, bound = em.blend(self._family(), self._resumed(), rows, share)
             self._keep(em.Fit(mixture, [bound], abs(bound - self._last_bound()) < self.tol))
-        self.n_samples_seen_ = seen
+        unseen = unseen_variances(self._family(), mixture, rows)
+        self.n_samples_seen_, self._unseen = seen, np.maximum(self._unseen, unseen)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -216,7 +219,7 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
     @property
     def collapsed_(self) -> bool:
         """Whether a component has shrunk onto a few rows or equal values."""
-        return has_collapsed(self._family(), self._mixture())
+        return has_collapsed(self._family(), self._mixture(), self._unseen)
 
     def __str__(self) -> str:
         return summary(self) if self.__sklearn_is_fitted__() else repr(self)
@@ -241,10 +244,15 @@ class MixtureEstimator(Saveable, TakesHoles, DensityMixin, BaseEstimator, ABC):
         check_scalar(self.verbose_interval, "verbose_interval", Integral, min_val=1)
         check_choice("init_params", self.init_params, METHODS)
 
-    def _merit(self, fit: em.Fit) -> tuple[bool, float]:
-        return not (
-            self._shuns_collapse() and has_collapsed(self._family(), fit.mixture)
-        ), fit.bound
+    def _merit(self, fit: em.Fit, rows: Rows) -> tuple[bool, float]:
+        family, mixture = self._family(), fit.mixture
+        unseen = unseen_variances(family, mixture, rows)
+        return not (self._shuns_collapse() and has_collapsed(family, mixture, unseen)), fit.bound
+
+    def _note(self, rows: Rows) -> None:
+        """Keep what the fitted attributes do not say of the training rows."""
+        self.n_samples_seen_ = rows.total_weight
+        self._unseen = unseen_variances(self._family(), self._mixture(), rows)
 
     def _shuns_collapse(self) -> bool:
         """Whether `fit` prefers any other start to a collapsed one, and warns of it."""

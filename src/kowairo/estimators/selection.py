@@ -98,7 +98,7 @@ def select_mixture(
         fit = entry.fit(row["converged"])
         best = estimator_for(entry.family, entry.size, settings)._holding(fit)
         check_table(best, X, reset=True)
-        best.n_samples_seen_ = rows.total_weight
+        best._note(rows)
     return Selection(best, [row for row, _, _ in results])
 
 

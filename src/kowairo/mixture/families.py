@@ -17,6 +17,7 @@ from kowairo.mixture.covariance import (
     pooled,
 )
 from kowairo.mixture.model import Mixture
+from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
@@ -227,7 +228,20 @@ def with_tails(family: Family, mixture: Mixture) -> Mixture:
     return replace(mixture, dof=np.full(len(mixture.weights), dof))
 
 
-def has_collapsed(family: Family, mixture: Mixture) -> bool:
+def unseen_variances(family: Family, mixture: Mixture, rows: Rows) -> Array | float:
+    """The columns' variances, if `has_collapsed` needs them, and otherwise 0, which saves a pass.
+
+    Gaussians account for all of a column's variance. t components can leave it to their tails, as
+    they do with a rare flag, and the column then looks constant in the model.
+    """
+    return rows.variances if mixture.dof is not None and _floored(family, mixture).any() else 0.0
+
+
+def _floored(family: Family, mixture: Mixture) -> Array:
+    return mixture.density.precisions * family.floor > 0.05
+
+
+def has_collapsed(family: Family, mixture: Mixture, unseen: Array | float) -> bool:
     """Whether some component has shrunk to the floor in a column that varies.
 
     Such a component has a few rows, or equal values, and its likelihood has no limit. Noise
@@ -235,9 +249,9 @@ def has_collapsed(family: Family, mixture: Mixture) -> bool:
     """
     weights, means, density = mixture.weights, mixture.means, mixture.density
     overall = weights @ ((means - weights @ means) ** 2 + density.variances)
-    precisions = density.precisions
-    floored = (precisions * family.floor > 0.05) & (overall > 1e3 * family.floor)
-    return bool(floored.any() or (precisions * density.variances).max() > 1e13)  # or to rounding
+    floored = _floored(family, mixture) & (np.maximum(overall, unseen) > 1e3 * family.floor)
+    rounded = (density.precisions * density.variances).max() > 1e13
+    return bool(floored.any() or rounded)
 
 
 def family_named(structure: str, n_factors: int, floor: float | Array, dof: Dof = None) -> Family:

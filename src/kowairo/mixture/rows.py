@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -58,6 +58,13 @@ class Rows:
         counts, sums = np.sum(list(self.scan(_observed)), axis=0)
         return counts, sums
 
+    @cached_property
+    def variances(self) -> Array:
+        """(d,): those of the values that each column has."""
+        counts, sums = self.observed
+        counts = np.where(counts > 0, counts, 1)
+        return np.sum(list(self.scan(partial(_squares, sums / counts))), axis=0) / counts
+
     @property
     def is_native(self) -> bool:
         """Whether the kernel reads the values as they lie."""
@@ -75,3 +82,7 @@ def _observed(block: Rows, start: int) -> tuple[Array, Array]:
     with np.errstate(invalid="ignore"):  # infinity is reported later
         sums = np.einsum("n,nd->d", weights, np.where(present, block.values, 0))
     return np.einsum("n,nd->d", weights, present), sums
+
+
+def _squares(means: Array, block: Rows, start: int) -> Array:
+    return _observed(replace(block, values=(block.values - means) ** 2), start)[1]

@@ -20,6 +20,7 @@ from kowairo.mixture.families import (
     Family,
     GaussianFamily,
     has_collapsed,
+    unseen_variances,
     updated,
     with_tails,
 )
@@ -79,7 +80,9 @@ class Entry:
 
     @cached_property
     def collapsed(self) -> bool:
-        return has_collapsed(self.family, self.mixture) or is_spurious(self.mixture, len(self.rows))
+        family, mixture = self.family, self.mixture
+        unseen = unseen_variances(family, mixture, self.rows)
+        return has_collapsed(family, mixture, unseen) or is_spurious(mixture, len(self.rows))
 
 
 def is_spurious(mixture: Mixture, n_rows: int) -> bool:
