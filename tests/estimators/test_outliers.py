@@ -27,6 +27,18 @@ def test_one_component_is_scipy_s_maximum_likelihood_t(rng):
     assert model.n_parameters_ == 3
 
 
+@pytest.mark.parametrize("dof", [15, 30, 1000])
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_light_tails_are_fitted_at_the_default_tolerance(kind, dof, rng):
+    X = stats.multivariate_t(np.zeros(5), df=dof).rvs(5000, random_state=rng)
+    model = StudentMixture(covariance_type=kind).fit(X)
+    converged = clone(model).set_params(tol=1e-9, max_iter=999).fit(X)
+    assert 1 / model.dof_ == pytest.approx(1 / converged.dof_, abs=0.004)
+    assert np.diff(converged.lower_bounds_).min() > -1e-10
+    chosen = select_mixture(X, 1, families=kind, dof="fit", random_state=0).best
+    assert 1 / chosen.dof_ == pytest.approx(1 / converged.dof_, abs=0.001)
+
+
 @pytest.mark.parametrize("n", [3000, 40_000], ids=["portable", "compiled"])
 def test_a_model_is_recovered_from_its_own_samples(n):
     truth = StudentMixture(2, random_state=0)

@@ -1,6 +1,6 @@
 """Maximum likelihood by expectation and maximisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,13 +9,14 @@ import numpy as np
 from kowairo.mixture.covariance import SingularCovarianceError
 from kowairo.mixture.density import Density
 from kowairo.mixture.estep import accumulate, uses_float32
-from kowairo.mixture.families import Family, GaussianFamily, updated
+from kowairo.mixture.families import Family, GaussianFamily, leapt, updated
 from kowairo.mixture.model import Mixture
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 
 # A finer tolerance than this would measure float32's rounding, so it is worked in float64.
 _FLOAT32_TOLERANCE = 1e-5
+_MOST_FALLS = 3  # leaps that lose likelihood, and so waste a pass, in one fit
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,47 @@ def fit(
 ) -> Fit:
     """Iterate until the mean log-likelihood, `bound` at first, changes by less than `tol`."""
     bounds: list[float] = []
+    steps = _steps(family, mixture, rows, allows_float32(tol))
     for iteration in range(1, max_iter + 1):
         previous = bound
-        mixture, bound = improve(family, mixture, rows, float32=allows_float32(tol))
+        mixture, bound = next(steps)
         bounds.append(bound)
         if report is not None:
             report(iteration, bound - previous)
         if abs(bound - previous) < tol:
             return Fit(mixture, bounds, converged=True)
     return Fit(mixture, bounds, converged=False)
+
+
+def _steps(
+    family: Family, mixture: Mixture, rows: Rows, float32: bool
+) -> Iterator[tuple[Mixture, float]]:
+    """`improve`, again and again. Where ν is fitted, each starts from a leap beyond the last.
+
+    The pass that follows a leap measures it. If it lost likelihood, EM's own step is taken instead.
+    """
+
+    def improved(start: Mixture) -> tuple[Mixture, float, Mixture]:
+        seen: list[Statistics] = []
+
+        def update(statistics: Statistics) -> Mixture:
+            seen.append(statistics)
+            return updated(family, statistics, start)
+
+        moments = family.moments(start.means, start.covariance)
+        stepped, bound = step(start.density, rows, moments, update, hard=False, float32=float32)
+        return stepped, bound, leapt(family, seen[-1], start, stepped)
+
+    if family.dof == "fit" and mixture.dof is not None:
+        for _ in range(_MOST_FALLS):
+            mixture, bound, further = improved(mixture)
+            yield mixture, bound
+            while (found := improved(further))[1] >= bound:
+                mixture, bound, further = found
+                yield mixture, bound
+    while True:
+        mixture, bound = improve(family, mixture, rows, float32=float32)
+        yield mixture, bound
 
 
 def step(

@@ -220,6 +220,14 @@ def updated(family: Family, statistics: Statistics, previous: Mixture) -> Mixtur
     return replace(mixture, covariance=mixture.covariance.times(factors), dof=dof)
 
 
+def leapt(family: Family, statistics: Statistics, previous: Mixture, stepped: Mixture) -> Mixture:
+    """Further than the model that `updated` stepped to, in ν. It may prove less likely."""
+    assert previous.dof is not None
+    assert stepped.dof is not None
+    dof, factors = student.leap(statistics, previous.dof, stepped.dof, family.own_volumes)
+    return replace(stepped, covariance=stepped.covariance.times(factors), dof=dof)
+
+
 def with_tails(family: Family, mixture: Mixture) -> Mixture:
     """A start of Gaussians, as one of the family's components."""
     if family.dof is None:

@@ -20,6 +20,7 @@ from kowairo.mixture.families import (
     Family,
     GaussianFamily,
     has_collapsed,
+    leapt,
     unseen_variances,
     updated,
     with_tails,
@@ -229,6 +230,10 @@ class Race:
     def _stepped(self, entry: Entry) -> Entry:
         assert entry.statistics is not None
         mixture = updated(entry.family, entry.statistics, entry.mixture)
+        if entry.family.dof == "fit":
+            further = leapt(entry.family, entry.statistics, entry.mixture, mixture)
+            if (found := self._measured(entry.family, further, entry.bounds)).gain >= self.tol:
+                return found
         return self._measured(entry.family, mixture, entry.bounds)
 
     def _measured(self, family: Family, mixture: Mixture, bounds: tuple[float, ...]) -> Entry:

@@ -19,6 +19,7 @@ from kowairo.runtime.arrays import Array
 
 FIRST_DOF = 8.0
 _LEAST_DOF, _MOST_DOF = 1.0, 200.0  # Cauchy's, and as good as a Gaussian
+_LONGEST_LEAP = 4.0  # times ν
 
 
 def constants(dof: Array, d: int) -> Array:
@@ -60,6 +61,30 @@ def fit_tails(statistics: Statistics, dof: Array | None, own_volumes: bool) -> t
         gaps = (np.log(means) if own_volumes else means - 1) - logs / counts
         dof = np.clip(2 * _gamma_shapes(np.maximum(gaps, 1e-6)), _LEAST_DOF, _MOST_DOF)
     return dof, 1 / (means if own_volumes else np.average(means, 0, dof * counts, keepdims=True))
+
+
+def leap(
+    statistics: Statistics, dof: Array, stepped: Array, own_volumes: bool
+) -> tuple[Array, Array]:
+    """As `fit_tails`, by Fisher scoring on 1/ν from `dof`. The factors follow EM's, to `stepped`.
+
+    EM moves ν as if u had been seen. But a row says little of its u once ν is large, so that step
+    is far too short. Here the information is that of distance²/ν, a beta prime with shapes d/2 and
+    ν/2. The scale moves with ν, along the ridge of the likelihood.
+    """
+    from scipy.special import digamma, zeta
+
+    assert statistics.tails is not None
+    counts, logs = statistics.tails.T + np.array([[1e-100], [0]])
+    a, h = dof / 2, statistics.origins.shape[1] / 2
+    lacks = 1 - (statistics.counts + 1e-100) / counts
+    slopes = np.log(a) - digamma(a) + logs / counts + lacks
+    information = zeta(2, a) - zeta(2, a + h) - h * (a + h + 1) / (a * (a + h) ** 2)
+    slopes += (lacks if own_volumes else np.average(lacks, 0, dof * counts)) / (a + h)
+    ratios = np.clip(1 - slopes / (a * information), 1 / _LONGEST_LEAP, _LONGEST_LEAP)
+    dof = np.clip(dof / ratios, _LEAST_DOF, _MOST_DOF)
+    factors = ((1 + 2 * h / stepped) / (1 + 2 * h / dof)) ** (1 / h)
+    return dof, factors if own_volumes else np.average(factors, 0, counts, keepdims=True)
 
 
 def _gamma_shapes(gaps: Array) -> Array:
