@@ -141,6 +141,13 @@ def test_by_default_it_follows_a_regression_where_holes_depend_on_another_column
     assert np.nanmax(holed[:, 1]) < usual < freak < 5
 
 
+def test_a_freak_value_does_not_stretch_the_limits(rng):
+    X = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 3000)
+    X[X[:, 0] > -0.3, 1] = np.nan
+    X[0] = -20
+    assert -22 < MixtureImputer(random_state=0).fit(X).limits_[0, 1] < -19.9
+
+
 def test_a_constant_column_is_drawn_as_that_constant(rng):
     holed = punched(np.column_stack([blobs(100, 3), np.full(100, 7.0)]), rng)
     drawn = MixtureImputer(sample_posterior=True, random_state=0).fit_transform(holed)

@@ -24,6 +24,7 @@ MOST_ROWS = 100_000  # to learn from
 
 _TRIAL_ROWS = 4096  # on which the sizes are compared
 _POLISHING = 250_000  # rows times components in the last pass
+_SETTLING = 2000  # steps times columns in the first fit
 _HIDDEN = 0.1  # of the cells
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
 _ALWAYS_TRIED = 16  # on a small table, whose few hidden cells cannot rule a size out
@@ -78,9 +79,11 @@ def _limits(values: Array, gaussian: Mixture) -> Array:
 
     A column that lacks one end has a mean and a spread, under one Gaussian, that are not those of
     the values seen, and its range moves with them. Where holes are random they are near 0 and 1.
+    A freak value is no measure of the spread, so it moves only as far as a `_WILD` one.
     """
     limits = np.array([np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)])
-    moved = gaussian.means + np.sqrt(gaussian.covariance.variances) * limits
+    growth = np.sqrt(gaussian.covariance.variances) - 1
+    moved = limits + gaussian.means + growth * limits.clip(-_WILD, _WILD)
     return np.array([np.minimum(limits[0], moved[0]), np.maximum(limits[1], moved[1])])
 
 
@@ -100,7 +103,7 @@ def _grown(
         cells = greedy_k_means(complete, size, rng).density
         start = starts.from_cells(family, cells, complete, rng)
         if size == 1:  # EM is slow where a column lacks one end, and the others start from this
-            fit = em.fit(family, start, rows, max_iter=200, tol=1e-6)
+            fit = em.fit(family, start, rows, max_iter=min(max(_SETTLING // d, 60), 200), tol=1e-6)
             limits = _limits(values, fit.mixture)
         else:
             fit = _fit(family, start, rows, 3 if large else 6)
