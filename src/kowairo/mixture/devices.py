@@ -54,7 +54,10 @@ def on_host(values: Any) -> Any:
     """As a NumPy array, if it is a foreign one."""
     if not is_foreign(values):
         return values
-    return values.get() if hasattr(values, "get") else values.numpy(force=True)
+    if hasattr(values, "get"):
+        return values.get()
+    narrow = values.is_floating_point() and values.itemsize < 4  # NumPy has no bfloat16
+    return (values.float() if narrow else values).numpy(force=True)
 
 
 def to_numpy(values: Any) -> Array:
