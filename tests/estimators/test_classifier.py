@@ -128,6 +128,21 @@ def test_unlabelled_rows_help_a_few_labelled_ones(rng):
     assert np.diff(model.estimators_[0].lower_bounds_).min() > -1e-8
 
 
+@pytest.mark.parametrize(
+    "estimator", [None, FactorMixture(1, 2), FactorMixture(1, 2, dof="fit")], ids=repr
+)
+def test_unlabelled_rows_supply_a_column_that_a_class_s_labelled_rows_lack(estimator):
+    X, y = load_iris(return_X_y=True)
+    partial, holed = np.where(np.arange(150) % 10, -1, y), X.copy()
+    holed[partial == 0, 2] = np.nan
+    model = MixtureClassifier(estimator, semi_supervised=True, random_state=0).fit(holed, partial)
+    assert (model.transduction_ == y).mean() > 0.9
+    assert model.estimators_[0].means_[0, 2] == pytest.approx(X[y == 0, 2].mean(), abs=0.05)
+    holed[partial == -1, 2] = np.nan
+    with pytest.raises(ValueError, match=r"class 0.*no values"):
+        model.fit(holed, partial)
+
+
 def test_partial_labels_end_at_a_fixed_point_of_their_em(rng):
     X, y = load_iris(return_X_y=True)
     partial = few_labels(y, rng)

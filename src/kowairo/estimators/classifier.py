@@ -117,7 +117,8 @@ class MixtureClassifier(Saveable, TakesHoles, ClassifierMixin, BaseEstimator):
         known = labels != UNLABELLED
         with serial_blas():
             with nullcontext() if known.all() else _without_warnings():
-                self.estimators_ = self._fit_each(rows.values, row_labels, weights, rng)
+                spare = _stand_ins(rows, row_labels, weights)
+                self.estimators_ = self._fit_each(rows.values, row_labels, weights, rng, spare)
             self.class_prior_ = self._priors(
                 labels[known], None if weights is None else weights[clips.starts[known]]
             )
@@ -163,18 +164,24 @@ class MixtureClassifier(Saveable, TakesHoles, ClassifierMixin, BaseEstimator):
         return Classes(self.estimators_[0]._family(), mixtures, log_priors)
 
     def _fit_each(
-        self, values: Array, labels: Array, weights: Array | None, rng: np.random.Generator
+        self,
+        values: Array,
+        labels: Array,
+        weights: Array | None,
+        rng: np.random.Generator,
+        spare: Array | None = None,
     ) -> list[MixtureEstimator]:
+        """`spare` has two values to start from, for any column that a class's rows all lack."""
         template = GaussianMixture() if self.estimator is None else self.estimator
         fitted, order = [], np.argsort(labels, kind="stable")
         ends = np.cumsum(np.bincount(labels - UNLABELLED, minlength=len(self.classes_) + 1))
         for name, members in zip(self.classes_, np.split(order, ends[:-1])[1:], strict=True):
-            model = own_copy(template, rng)
+            model, own = own_copy(template, rng), values[members]
+            if spare is not None:
+                own = np.where(np.isnan(own).all(axis=0), spare[np.arange(len(own)) % 2], own)
             try:
                 fitted.append(
-                    model.fit(
-                        values[members], sample_weight=None if weights is None else weights[members]
-                    )
+                    model.fit(own, sample_weight=None if weights is None else weights[members])
                 )
             except ValueError as error:
                 raise ValueError(f"The class {name}, with {len(members)} rows: {error}") from None
@@ -243,6 +250,16 @@ class MixtureClassifier(Saveable, TakesHoles, ClassifierMixin, BaseEstimator):
         for model, mixture in zip(self.estimators_, trained.mixtures, strict=True):
             model._set_mixture(mixture)
         self.mce_epochs_, self.held_out_errors_ = outcome.epochs, outcome.rates
+
+
+def _stand_ins(rows: Rows, labels: Array, weights: Array | None) -> Array | None:
+    """(2, d): values with the unlabelled rows' mean and variance, or NaN if they have none."""
+    unknown = labels == UNLABELLED
+    if not (unknown.any() and rows.has_holes):
+        return None
+    rows = replace(rows, weights=unknown * (1.0 if weights is None else weights))
+    counts, sums = rows.observed
+    return sums / np.where(counts > 0, counts, np.nan) + np.sqrt(rows.variances) * [[-1], [1]]
 
 
 def _without_warnings() -> AbstractContextManager[Any]:
