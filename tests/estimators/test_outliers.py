@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -106,6 +107,14 @@ def test_constant_columns_raise_no_false_alarms(share, rng):
     detector = MixtureOutlierDetector(contamination="auto")
     assert (detector.fit_predict(X) == -1).mean() < 0.005
     assert detector.predict([[0, 0, 1, 1, 2]]) == -1
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_detector_s_mixture_knows_a_frame_s_names():
+    frame = pd.DataFrame(blobs(100, 3), columns=list("abc"))
+    mixture = MixtureOutlierDetector(random_state=0).fit(frame).estimator_
+    assert mixture.feature_names_in_.tolist() == list("abc")
+    assert np.isfinite(mixture.score(frame))
 
 
 @pytest.mark.parametrize(

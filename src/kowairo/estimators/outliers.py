@@ -73,6 +73,8 @@ class MixtureOutlierDetector(Saveable, TakesHoles, OutlierMixin, BaseEstimator):
         values = check_rows(self, on_host(X), None, 1, reset=True).values
         template = StudentMixture() if self.estimator is None else self.estimator
         self.estimator_ = own_copy(template, generator(self.random_state)).fit(values)
+        if hasattr(self, "feature_names_in_"):
+            self.estimator_.feature_names_in_ = self.feature_names_in_
         found = np.asarray(by_row(self._measure(), values, 2))
         distances, columns = found[found[:, 1] > 0].T
         medians = chdtri(np.arange(1, values.shape[1] + 1), 0.5)
