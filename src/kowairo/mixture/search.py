@@ -20,6 +20,8 @@ from kowairo.mixture.families import (
     Family,
     GaussianFamily,
     has_collapsed,
+    leapt,
+    unseen_variances,
     updated,
     with_tails,
 )
@@ -79,7 +81,9 @@ class Entry:
 
     @cached_property
     def collapsed(self) -> bool:
-        return has_collapsed(self.family, self.mixture) or is_spurious(self.mixture, len(self.rows))
+        family, mixture = self.family, self.mixture
+        unseen = unseen_variances(family, mixture, self.rows)
+        return has_collapsed(family, mixture, unseen) or is_spurious(mixture, len(self.rows))
 
 
 def is_spurious(mixture: Mixture, n_rows: int) -> bool:
@@ -226,6 +230,10 @@ class Race:
     def _stepped(self, entry: Entry) -> Entry:
         assert entry.statistics is not None
         mixture = updated(entry.family, entry.statistics, entry.mixture)
+        if entry.family.dof == "fit":
+            further = leapt(entry.family, entry.statistics, entry.mixture, mixture)
+            if (found := self._measured(entry.family, further, entry.bounds)).gain >= self.tol:
+                return found
         return self._measured(entry.family, mixture, entry.bounds)
 
     def _measured(self, family: Family, mixture: Mixture, bounds: tuple[float, ...]) -> Entry:
