@@ -1,8 +1,9 @@
-"""Fit the odds by which speakers are linked between recordings, and rewrite linking.json.
+"""Fit the odds by which speakers are linked between recordings, and rewrite their two files.
 
     python scripts/fit_linking.py CORPORA CACHE
 
-It needs CAM++. Conversations are simulated from people who are not in panels, and put together into
+It needs CAM++. The background's readers give supervectors.npz, the directions to whiten.
+ Conversations are simulated from people who are not in panels, and put together into
 archives, some of one kind of scene and some of many. Each speaker is then tried against the voices
 of the recordings before. CACHE keeps their voiceprints, which take nearly all of the time.
 """
@@ -21,10 +22,12 @@ from kowairo.corpus.rttm import Label, alone_in, read_rttm
 from kowairo.diarization.excerpts import Excerpt
 from kowairo.diarization.models import Models
 from kowairo.diarization.sampling import speaker_of
-from kowairo.voices.linking import Linker
+from kowairo.voices.embeddings import unit
+from kowairo.voices.gmm.front_end import analyse
+from kowairo.voices.linking import Linker, Voiceprint
 
 SEEDS, CASTS = range(1000, 1200), ("reading", "chapters", "crowd", "chapters", "reading")
-ARCHIVES = 600
+ARCHIVES, COMMON_SEEDS, COMMON_FACTORS = 600, range(260), 100
 MISSED = {"heard": 0.15, "unheard": 0.5}  # the share of links
 
 
@@ -56,6 +59,25 @@ def recording(corpora, seed, models):
         if voiceprint := speaker_of(models, excerpts).voiceprint:
             prints[person(pool, speaker)] = voiceprint
     return made.name, prints
+
+
+def common_directions(corpora):
+    """The mean and the loadings of probabilistic PCA, of many people in many scenes."""
+    rows = []
+    for seed in COMMON_SEEDS:
+        made = conversation(corpora, seed, count=5, seconds=45, pool="background", pace="slow")
+        alone = alone_in([Label(*turn) for turn in made.turns])
+        for speaker in sorted({turn.speaker for turn in alone}):
+            own = (
+                made.samples[int(a * RATE) : int(b * RATE)] for a, b, s, _ in alone if s == speaker
+            )
+            if len(sound := np.concatenate(list(own))) > 3 * RATE and (features := analyse(sound)):
+                rows.append(unit(Voiceprint.of([features], None).supervector))
+    mean = np.mean(rows, axis=0)
+    _, spreads, axes = np.linalg.svd(rows - mean, full_matrices=False)
+    powers, q = spreads**2, COMMON_FACTORS
+    loadings = axes[:q].T * np.sqrt(powers[:q] / powers[q:].mean() - 1)
+    return {"mean": mean.astype("f2"), "loadings": loadings.astype("f2")}
 
 
 def archives(recordings, rng):
@@ -105,6 +127,7 @@ def fitted(recordings, kind):
 
 if __name__ == "__main__":
     corpora, models = sys.argv[1], Models.find("none")
+    np.savez(Path(voices.__file__).with_name("supervectors.npz"), **common_directions(corpora))
     leave_out_panels(corpora)
     with shelve.open(sys.argv[2]) as cache:
         for seed in SEEDS:

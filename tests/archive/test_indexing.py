@@ -9,6 +9,7 @@ from support.examples import CLIPS, TALK, VOICES, samples_of
 from support.sounds import RATE, write
 
 from kowairo import Archive, SpeakerLibrary, track
+from kowairo.corpus import read_source
 from kowairo.corpus.rttm import read_rttm
 from kowairo.errors import UsageError
 from kowairo.evaluation.diarization_error import diarization_errors
@@ -199,6 +200,18 @@ def test_real_voices_are_linked_across_a_studio_a_room_and_music(corpora, segmen
     errors = diarization_errors(reference, found, 0.25)
     assert errors.error / errors.speech < 0.05
     assert errors.found - errors.speakers in (0, 1)
+
+
+def test_without_the_encoder_real_strangers_of_one_sex_are_not_joined(corpora, tmp_path):
+    """One a recording, in a small library, is where nothing else shows how alike strangers are."""
+    readers = {}
+    for utterance in read_source(corpora / "reading/enroll"):
+        readers.setdefault(utterance.speaker, []).append(utterance)
+    files = [write(tmp_path / f"{n}.wav", samples_of(own[:24])) for n, own in readers.items()]
+    for first in range(0, len(files), 5):
+        with SpeakerLibrary() as library:
+            found = Archive(library).index(files[first : first + 5], speakers=1)
+        assert len({each.speakers[0] for each in found}) == len(found)
 
 
 def edited(path, edit):

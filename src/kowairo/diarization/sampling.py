@@ -89,5 +89,5 @@ def speaker_of(
     return Sampled(
         [Sample(*excerpt[:3], own) for excerpt, own in spoken],
         embedding,
-        Voiceprint.of(models.background, [own for _, own in spoken], embedding if known else None),
+        Voiceprint.of([own for _, own in spoken], embedding if known else None),
     )

@@ -3,7 +3,8 @@
 A voice is a *voiceprint*, small enough to keep for everybody in every recording, and to compare
 with thousands at once. The odds that two are one person are a logistic regression on their cosine,
 which `scripts/fit_linking.py` fits. The cosine is of CAM++'s embeddings where both have one, and
-otherwise of supervectors in the telephone band, which all audio has.
+otherwise of supervectors in the telephone band, which all audio has. Either is first whitened in
+the directions in which people, or channels, are often alike.
 """
 
 import json
@@ -16,13 +17,13 @@ from typing import Self
 import numpy as np
 
 from kowairo.runtime.arrays import Array
-from kowairo.voices.embeddings import placed, unit
-from kowairo.voices.gmm.map_recipe import MapRecipe
+from kowairo.voices.embeddings import placed, unit, whitened
+from kowairo.voices.gmm.map_recipe import MapBand, MapRecipe
 from kowairo.voices.speech import Features
 
 # Log odds. Two labels for one person are mended by a click, and one for two people is not.
-SURE, POSSIBLE = 2.0, -3.0
-_CAUTION = {"heard": 0.0, "unheard": 1.0}  # real channels sway supervectors more than ours do
+SURE, POSSIBLE = 2.0, -4.0
+_CAUTION = {"heard": 0.0, "unheard": 3.0}  # real channels sway supervectors more than ours do
 AGAIN = 3.0  # against two whom diarization has told apart
 _AMPLE_SECONDS = 10  # more of one recording tells little of how the speaker sounds in another
 _CHANNEL_CEPSTRA, _RELEVANCE = 4, 8
@@ -38,8 +39,8 @@ class Voiceprint:
     embedding: Array  # empty, unless CAM++ has heard the voice
 
     @classmethod
-    def of(cls, recipe: MapRecipe, speech: Sequence[Features], embedding: Array | None) -> Self:
-        band, seconds = recipe.bands[-1], min(sum(f.seconds for f in speech), _AMPLE_SECONDS)
+    def of(cls, speech: Sequence[Features], embedding: Array | None) -> Self:
+        band, seconds = _band(), min(sum(f.seconds for f in speech), _AMPLE_SECONDS)
         moments = band.summarise(np.concatenate([band.rows(piece) for piece in speech]))[-1]
         counts = moments[:, :1]
         pulls = band.ubms[-1].standardised(moments).reshape(len(counts), -1)
@@ -151,7 +152,7 @@ class _Table:
             embeddings[heard] = placed(np.array([p.embedding for p in prints if p.embedding.size]))
         supervectors = np.array([each.supervector for each in prints], np.float32)
         seconds = np.array([each.seconds for each in prints], np.float32)
-        return cls(seconds, heard, unit(supervectors) if prints else supervectors, embeddings)
+        return cls(seconds, heard, _whitened(supervectors) if prints else supervectors, embeddings)
 
     def first(self, count: int) -> Self:
         return type(self)(*(column[:count] for column in vars(self).values()))
@@ -161,6 +162,23 @@ class _Table:
             if row == len(column := getattr(self, name)):
                 setattr(self, name, column := np.resize(column, (2 * row + 1, *value.shape[1:])))
             column[row] = value[0]
+
+
+def _whitened(supervectors: Array) -> Array:
+    mean, loadings = _common()
+    return whitened(unit(supervectors) - mean, loadings)
+
+
+@cache
+def _band() -> MapBand:
+    """The built-in one, whatever a library's is, since all that is fitted here is for it."""
+    return MapRecipe.built_in().bands[-1]
+
+
+@cache
+def _common() -> tuple[Array, Array]:
+    with (files(__package__) / "supervectors.npz").open("rb") as file, np.load(file) as arrays:
+        return arrays["mean"].astype(np.float32), arrays["loadings"].astype(np.float32)
 
 
 @cache

@@ -70,9 +70,7 @@ def reheard(store: Store, is_known: bool) -> None:
 def print_of(index: Index, data: EnrolmentData) -> Voiceprint:
     encoder = index.encoder() if data.embeddings else None
     known = encoder and is_calibrated(encoder)
-    return Voiceprint.of(
-        index.background, list(data), np.sum([*data.embeddings.values()], axis=0) if known else None
-    )
+    return Voiceprint.of(list(data), np.sum([*data.embeddings.values()], axis=0) if known else None)
 
 
 def _worked_out(index: Index, voice: Voice) -> Voiceprint | None:
