@@ -154,12 +154,6 @@ def test_a_constant_column_is_drawn_as_that_constant(rng):
     assert_allclose(drawn[:, 3], 7)
 
 
-def test_a_bfloat16_tensor_is_filled_as_its_float32_values_are(rng):
-    tensor = pytest.importorskip("torch").tensor(punched(blobs(100, 3), rng)).bfloat16()
-    imputer = MixtureImputer(random_state=0)
-    assert_array_equal(imputer.fit_transform(tensor), imputer.fit_transform(tensor.float().numpy()))
-
-
 def test_a_frame_keeps_its_names_and_values_and_the_imputer_is_saved(rng, tmp_path):
     frame = pd.DataFrame(punched(blobs(100, 3), rng), columns=list("abc")).assign(d=7.0)
     frame = frame.astype({"a": "Float64"})

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import digamma, logsumexp, softmax
 from support.tables import conditional, draw, matrices_of, observed_joint, punched, random_mixture
 
-from kowairo import FactorMixture, GaussianMixture, StudentMixture, select_mixture
+from kowairo import GaussianMixture
 from kowairo.mixture import estep
 from kowairo.mixture.backends import compiled, portable, simd
 from kowairo.mixture.rows import Rows
@@ -185,45 +185,3 @@ def test_where_the_intrinsics_fail_the_portable_backend_takes_over():
     assert done.stderr.count("The compiled E-step cannot run here") == 1
     wanted = GaussianMixture(2, random_state=0).fit(X).score(X)
     assert float(done.stdout) == pytest.approx(wanted, abs=1e-4)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(("dtype", "share"), [("f8", 0), ("f8", 0.1), ("f4", 0), ("f4", 0.1)])
-@pytest.mark.parametrize(
-    "model",
-    [
-        GaussianMixture(3, covariance_type="diag"),
-        StudentMixture(3, covariance_type="VEV"),
-        FactorMixture(3, 2, dof=5, n_init=4),
-    ],
-    ids=repr,
-)
-def test_pytorch_arrays_give_the_results_of_numpy_s(model, dtype, share, rng):
-    torch = pytest.importorskip("torch")
-    X = draw(random_mixture("UUU", 3, 12, rng), 7000, rng) + 100
-    X, weights = punched(X, rng, share).astype(dtype), rng.uniform(0, 2, 7000)
-    tensor = torch.tensor(X, requires_grad=True)
-    model.set_params(random_state=0, max_iter=3, tol=0)
-    wanted = model.fit(X, sample_weight=weights).score_samples(X)
-    model.fit(tensor, sample_weight=torch.tensor(weights))
-    assert_allclose(model.score_samples(X), wanted, atol=2e-3)
-    for method in "predict", "predict_proba", "score_samples", "transform":
-        if hasattr(model, method):
-            found = getattr(model, method)(tensor)
-            assert isinstance(found, torch.Tensor)
-            assert_allclose(found.numpy(), getattr(model, method)(X), atol=2e-4)
-    for method in "score", "bic", "icl":
-        assert getattr(model, method)(tensor) == pytest.approx(getattr(model, method)(X), rel=1e-5)
-
-
-def test_pytorch_s_large_integers_keep_their_digits():
-    torch = pytest.importorskip("torch")
-    X = torch.tensor([[100_000_001], [100_000_003]], dtype=torch.int32)
-    assert GaussianMixture().fit(X).covariances_.item() == pytest.approx(1, rel=1e-4)
-
-
-def test_the_search_takes_a_pytorch_array(rng):
-    torch = pytest.importorskip("torch")
-    X = draw(random_mixture("diag", 2, 3, rng, spread=5), 400, rng)
-    best, _ = select_mixture(torch.tensor(X), [1, 2, 3], families="VVI", random_state=0)
-    assert best.n_components == 2

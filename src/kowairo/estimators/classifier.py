@@ -107,7 +107,7 @@ class MixtureClassifier(Saveable, TakesHoles, ClassifierMixin, BaseEstimator):
             raise ValueError("MixtureClassifier requires y to be passed, but the target y is None.")
         self._check_mce(X, sample_weight)
         rows = check_rows(self, on_host(X), None, 1, reset=True)
-        clips, targets = self._clips(rows.values, lengths), column_or_1d(y, warn=True)
+        clips, targets = self._clips(rows.values, lengths), column_or_1d(on_host(y), warn=True)
         self.classes_, labels = _encoded(_by_sequence(targets, clips), self.semi_supervised)
         weights = check_weights(sample_weight, len(targets))
         if weights is not None and len(weights) < len(rows):
