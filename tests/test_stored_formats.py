@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote from the synthetic example. Never make them again."""
+"""Files that releases wrote from the synthetic example. Never make them again."""
 
 import io
 import shutil
@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import kowairo
-from support.examples import CLIPS, VOICES
+from support.examples import CLIPS, TALK, VOICES, samples_of
+from support.sounds import write
 
-from kowairo import SpeakerLibrary, load_estimator
+from kowairo import Archive, SpeakerLibrary, load_estimator
 from kowairo.library.speaker_library import store_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -41,6 +42,28 @@ def test_a_library_of_format_2_has_its_encoder_and_adaptation(tmp_path):
         assert not library.verify("ada", CLIPS / "ben-1.ogg").accepted
         assert library.encoder.path == tmp_path / "tiny.onnx"
         assert store_of(library).adaptation("ada", "a model").tolist() == [0, 1, 2]
+
+
+def test_a_library_of_format_3_has_its_archive_and_knows_its_voices_again(tmp_path):
+    path = shutil.copy(FIXTURES / "format-3.kowairo", tmp_path)
+    shutil.copy(FIXTURES / "tiny.onnx", tmp_path)
+    with SpeakerLibrary(path) as library:
+        archive, said = (
+            Archive(library),
+            ["ada", "ben", "ada", "speaker-2", "ben", "speaker-2", "ada"],
+        )
+        assert [turn.speaker for turn in archive.find()] == said
+        (turn,) = archive.find(text="last spring")
+        assert (turn.speaker, turn.start, turn.end) == ("ben", 5.51, 10.52)
+        word = archive.transcript("talk.ogg")[0].words[1]
+        assert (word.text.strip(), word.end) == ("morning.", pytest.approx(0.8, abs=0.3))
+        assert library.verify("ben", CLIPS / "ben-1.ogg").accepted
+        assert not library.verify("ben", CLIPS / "ada-1.ogg").accepted
+        assert store_of(library).adaptation("ada", "a model").tolist() == [0, 1, 2]
+
+        assert [recording.status for recording in archive.index(TALK)] == ["moved"]
+        (again,) = archive.index(write(tmp_path / "again.wav", samples_of(TALK)))
+        assert (again.status, sorted(again.speakers)) == ("new", sorted(set(said)))
 
 
 def rows(path, query):
