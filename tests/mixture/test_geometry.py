@@ -80,3 +80,10 @@ def test_the_common_axes_of_vve_are_those_that_an_optimiser_finds():
 
     found = oriented("VVE", np.full(3, 1 / 3), scatter, scatter, cycles=200)
     assert np.linalg.slogdet(found)[1].sum() == pytest.approx(minimize(spreads, np.zeros(6)).fun)
+
+
+@pytest.mark.parametrize("code", ["EEV", "VEV", "EVE", "VVE"])
+def test_axes_are_found_among_columns_of_very_different_units(code, rng):
+    X = blobs(300, 12) * rng.permutation(np.logspace(-1, 11, 12))
+    wanted = GaussianMixture().fit(X).score(X)  # one component is held to nothing
+    assert GaussianMixture(covariance_type=code).fit(X).score(X) == pytest.approx(wanted, abs=1e-6)

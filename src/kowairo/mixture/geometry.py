@@ -71,11 +71,11 @@ def oriented(code: str, weights: Array, scatter: Array, previous: Array, cycles:
     if code[1] == code[2]:
         return _scaled(code, weights, scatter, previous, cycles)
     if code[2] == "V":
-        spreads, axes = np.linalg.eigh(scatter)  # in one order, which a common shape follows
-        before = np.linalg.eigvalsh(previous[:1]) if code[:2] == "VE" else spreads
+        spreads, axes = _principal(scatter)  # in one order, which a common shape follows
+        before = _principal(previous[:1])[0] if code[:2] == "VE" else spreads
         values = aligned(code, weights, _positive(spreads), _positive(before), cycles)
     else:
-        axes = np.linalg.eigh(pooled(weights, previous)[0])[1]
+        axes = _principal(pooled(weights, previous))[1][0]
         turned = axes.T @ scatter @ axes
         values = diagonals(code, weights, _spreads(turned), _spreads(axes.T @ previous @ axes))
         for _ in range(cycles):
@@ -85,6 +85,14 @@ def oriented(code: str, weights: Array, scatter: Array, previous: Array, cycles:
                 break
     roots = axes * np.sqrt(values)[:, None]
     return roots @ roots.mT
+
+
+def _principal(matrices: Array) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors. LAPACK keeps the small ones' digits among columns of very
+    different units only if the widest come first."""
+    order = np.argsort(-matrices[0].diagonal())
+    spreads, axes = np.linalg.eigh(matrices[:, order[:, None], order])
+    return spreads, axes[:, np.argsort(order)]
 
 
 def _scaled(code: str, weights: Array, scatter: Array, previous: Array, cycles: int) -> Array:
