@@ -16,6 +16,7 @@ PARTS = [
     "transcripts",
     "archive",
     "adaptation",
+    "commands",
     "scale",
 ]
 
