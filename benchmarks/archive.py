@@ -77,7 +77,9 @@ def linking():
                 errors, shares = _scored(library)
                 joined = sum(len(own) > 1 for own in shares.values())
                 results.append((100 * errors.error / errors.speech, errors.found, joined))
-        linked.append((system, *map(_range, zip(*results, strict=True), (".1f", "d", "d"))))
+        linked.append(
+            (system, *map(_range, zip(*results, strict=True), (".1f", "d", "d"), strict=True))
+        )
 
         present = sorted({reader for own in shares.values() for reader in own})
         enrolled = {*present[::2], *sorted({u.speaker for u in readers} - {*present})[::2]}

@@ -64,8 +64,8 @@ def one_person():
     )
     crowd = by_speaker("crowd/enroll", 5)
     cases = {
-        "One reader, on several days": list(map(list.__add__, near, later)),
-        "One reader, near and across a room": list(map(list.__add__, near, far)),
+        "One reader, on several days": list(map(list.__add__, near, later, strict=True)),
+        "One reader, near and across a room": list(map(list.__add__, near, far, strict=True)),
         "One person of crowd": crowd,
         "Two readers": [a + b for a, b in pairwise(later)],
         "Two people of crowd, on one microphone": [a + b for a, b in pairwise(crowd)],

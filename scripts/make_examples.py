@@ -70,7 +70,7 @@ def talk():
     turns = [np.pad(spoken(*turn), (0, RATE // 5)) for turn in TALK]
     save(EXAMPLES / "talk.ogg", np.concatenate(turns))
     ends = np.cumsum([len(turn) / RATE for turn in turns])
-    labels = map(Label, [0, *ends[:-1]], ends, (speaker for speaker, _ in TALK))
+    labels = map(Label, [0, *ends[:-1]], ends, (speaker for speaker, _ in TALK), strict=True)
     (EXAMPLES / "talk.rttm").write_text("".join(rttm_line("talk", label) for label in labels))
 
 

@@ -1,5 +1,6 @@
 """The examples in the documentation run."""
 
+import inspect
 import re
 import shlex
 
@@ -45,6 +46,16 @@ def test_the_reference_has_every_command_and_name():
     page = (ROOT / "docs/reference.md").read_text("utf-8")
     commands = typer.main.get_command(app).commands
     assert not [name for name in (*commands, *package.__all__) if f"`{name}" not in page]
+
+
+def test_a_notebook_can_show_each_signature():
+    """An annotation that names something imported only for mypy would raise."""
+    public = [getattr(package, name) for name in package.__all__]
+    public += [
+        member for own in public for _, member in inspect.getmembers(own, inspect.isfunction)
+    ]
+    shown = {f.__qualname__: inspect.signature(f) for f in public if inspect.isfunction(f)}
+    assert "recording" in shown["Archive.transcript"].parameters
 
 
 def test_links_lead_somewhere():

@@ -101,7 +101,7 @@ def test_a_live_mean_is_taken_where_the_stock_decoder_settles(setting, tmp_path)
 def test_names_that_are_not_utf_8(tmp_path):
     try:
         (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         pytest.skip("needs a file system that takes such names")
     model, again = folder / folder.name, folder / f"{folder.name} 2"
     files = {

@@ -22,16 +22,16 @@ class Accumulator:
     choices: Array  # (S, streams, K): each state's frames, by the Gaussian that took them
 
     @classmethod
-    def zeros(cls, model: AcousticModel) -> "Accumulator":
+    def zeros(cls, model: AcousticModel) -> Accumulator:
         counts = np.zeros((len(model.streams), len(model.means)))
         return cls(counts, np.zeros(model.means.shape), np.zeros(model.weights.shape, np.float32))
 
-    def __add__(self, other: "Accumulator") -> "Accumulator":
+    def __add__(self, other: Accumulator) -> Accumulator:
         return Accumulator(
             self.counts + other.counts, self.sums + other.sums, self.choices + other.choices
         )
 
-    def __sub__(self, other: "Accumulator") -> "Accumulator":
+    def __sub__(self, other: Accumulator) -> Accumulator:
         counts, choices = self.counts - other.counts, self.choices - other.choices
         return Accumulator(counts.clip(0), self.sums - other.sums, choices.clip(0, out=choices))
 
@@ -57,7 +57,7 @@ class Alignment:
         order = np.lexsort((-self.posteriors, self.times))
         return self.words[order[np.unique(self.times[order], return_index=True)[1]]]
 
-    def cut(self, start: int, end: int, first: int, last: int) -> "Alignment":
+    def cut(self, start: int, end: int, first: int, last: int) -> Alignment:
         """That of some frames alone, which hold the words from `first` to `last`."""
         own = slice(*self.times.searchsorted([start, end]))
         words = self.words[own]

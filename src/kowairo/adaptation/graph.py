@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from kowairo.adaptation.model import Hmm, Topology
 from kowairo.runtime.arrays import Array
 
-Pronunciation: TypeAlias = tuple[str, ...]
-Word: TypeAlias = Sequence[Pronunciation]  # with none, it stands for any sound
-_Flows: TypeAlias = list[tuple[int, float]]  # nodes that lead here, with their probabilities
+type Pronunciation = tuple[str, ...]
+type Word = Sequence[Pronunciation]  # with none, it stands for any sound
+type _Flows = list[tuple[int, float]]  # nodes that lead here, with their probabilities
 
 ANY_SOUND = -1  # a state
 BETWEEN = -1  # a word

@@ -6,7 +6,7 @@ log-likelihood. G and k add up the tree, so one pass over the audio prices every
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from kowairo.runtime.arrays import Array
 SHAPES = ("full", "block", "diagonal")
 _RIDGE = 1e-6  # in frames. It keeps G invertible.
 
-Transforms: TypeAlias = list[Array]  # for each stream, (nodes, blocks, b, b + 1): V
+type Transforms = list[Array]  # for each stream, (nodes, blocks, b, b + 1): V
 
 
 class _Stream(NamedTuple):
@@ -37,7 +37,7 @@ class Equations:
     matrices: list[Array]
     vectors: list[Array]
 
-    def __sub__(self, other: "Equations") -> "Equations":
+    def __sub__(self, other: Equations) -> Equations:
         matrices = [a - b for a, b in zip(self.matrices, other.matrices, strict=True)]
         return Equations(
             matrices, [a - b for a, b in zip(self.vectors, other.vectors, strict=True)]

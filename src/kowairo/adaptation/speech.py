@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from kowairo.adaptation.model import AcousticModel
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.spool import Spool
 from kowairo.runtime.workers import alongside
-
-Item = TypeVar("Item")
 
 BATCH_FRAMES = 30_000
 _LONGEST_FRAMES = 1200  # a longer utterance is cut between words, so that parts can be held out
@@ -91,7 +89,7 @@ class Speech:
         return left_out + [(label, "the transcript does not fit the recording") for label in wrong]
 
 
-def batched(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
+def batched[Item](items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
     """Jobs of enough frames to repay sending a model with them. The first are smaller."""
     batch, frames, enough = [], 0, _LONGEST_FRAMES
     for item in items:

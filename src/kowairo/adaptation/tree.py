@@ -17,7 +17,7 @@ class Tree:
     leaves: Array  # (streams, G): the leaf of each Gaussian
 
     @classmethod
-    def of(cls, model: AcousticModel) -> "Tree":
+    def of(cls, model: AcousticModel) -> Tree:
         """By Ward's method. A Gaussian belongs to the phone that uses it most."""
         owners = model.masses.argmax(axis=1)
         phones = np.unique(owners)

@@ -43,7 +43,7 @@ class Tables(NamedTuple):
     top: int
 
     @classmethod
-    def of(cls, model: AcousticModel) -> "Tables":
+    def of(cls, model: AcousticModel) -> Tables:
         logs = np.log(model.precisions / (2 * math.pi)) / 2
         peaks = np.add.reduceat(logs, model.bounds[:-1], axis=1)
         means, halves, peaks = (
@@ -67,7 +67,7 @@ class _Cache(NamedTuple):
     mixed: Array  # (streams,): the last state's densities, relative to its best Gaussians
 
     @classmethod
-    def of(cls, model: Tables) -> "_Cache":
+    def of(cls, model: Tables) -> _Cache:
         books, streams, k = model.peaks.shape
         slots = np.zeros((books, streams, min(model.top, k)), np.int64)
         room = np.empty(slots.shape), np.empty(books), np.empty(k, np.float32), np.empty(streams)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from kowairo.voices.speech import NO_SPEECH, EnrolmentData
 if TYPE_CHECKING:
     from kowairo.transcription.segments import Segment
 
-Which: TypeAlias = str | os.PathLike[str] | int | Recording
+type Which = str | os.PathLike[str] | int | Recording
 
 _LIKE_PIECES = 3  # of half a minute: more of a sample does not change whose it is
 
@@ -142,7 +142,7 @@ class Archive:
         file = (files.needed if checked else files.usual)(store, own.number)
         return replace(file.utterance, id=own.id)
 
-    def transcript(self, recording: Which) -> "list[Segment]":
+    def transcript(self, recording: Which) -> "list[Segment]":  # noqa: UP037  (for `inspect`)
         """With today's names, as `transcribe` gives it, and so for `render`."""
         from kowairo.archive.wording import lines_of
 

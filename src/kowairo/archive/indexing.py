@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from kowairo.corpus import Piece, Source, Utterance, read_source
 from kowairo.corpus.mapping import map_recordings, reported
@@ -38,7 +38,7 @@ from kowairo.voices.scoring.decision import check_share
 
 _TRACKING_SHARE = 0.3  # of the work, beside transcribing
 
-Turns: TypeAlias = Mapping[int, Span]  # by their places, or by their ids once they are filed
+type Turns = Mapping[int, Span]  # by their places, or by their ids once they are filed
 
 
 class _Done(NamedTuple):

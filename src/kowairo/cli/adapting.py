@@ -175,7 +175,7 @@ def adapt(
     raise Exit(bool(report.left_out))
 
 
-def _verdict(compared: "Comparison") -> str:
+def _verdict(compared: Comparison) -> str:
     verdict = "These are too few words to be sure of a change."
     if compared.high < 0:
         verdict = "Adapting helped."
@@ -190,7 +190,7 @@ def _verdict(compared: "Comparison") -> str:
     )
 
 
-def tell(report: "Adaptation") -> None:
+def tell(report: Adaptation) -> None:
     by_cause = defaultdict(list)
     for name, cause in report.left_out:
         by_cause[cause].append(name)

@@ -48,7 +48,7 @@ def index(
     from kowairo.archive.indexing import indexed
     from kowairo.diarization.offline import Count
 
-    def noted(results: "Iterable[Recording]") -> "Iterator[Recording]":
+    def noted(results: Iterable[Recording]) -> Iterator[Recording]:
         for result in results:
             statuses[result.status or "failed"] += 1
             if result.status != "known" or form != Format.table:
@@ -98,7 +98,7 @@ def find(
 ) -> None:
     """Print the indexed turns of a person, or with some words. With no filter, print them all."""
 
-    def noted(found: "Iterable[IndexedTurn]") -> "Iterator[IndexedTurn]":
+    def noted(found: Iterable[IndexedTurn]) -> Iterator[IndexedTurn]:
         for turn in found:
             failed.add(bool(turn.error))
             if turn.error:
@@ -122,7 +122,7 @@ def find(
     raise Exit(True in failed)
 
 
-def _rttm(turns: "Iterable[IndexedTurn]") -> Iterator[str]:
+def _rttm(turns: Iterable[IndexedTurn]) -> Iterator[str]:
     """Where two recordings have one name, as in two folders, the later has its number too."""
     from kowairo.corpus import Utterance
     from kowairo.corpus.rttm import Label, file_ids, rttm_line

@@ -61,17 +61,17 @@ Force = Annotated[
 
 
 def write(
-    segments: "Iterable[Segment]",
+    segments: Iterable[Segment],
     form: TextFormat,
     files: dict[str, Path],
-    utterances: "list[Utterance]",
+    utterances: list[Utterance],
 ) -> int:
     """To the `files` from `outputs`, or else to the terminal. Returns the exit status."""
     from kowairo.transcription.formats import render
 
     status = 0
 
-    def heard(segments: "Iterable[Segment]") -> "Iterator[Segment]":
+    def heard(segments: Iterable[Segment]) -> Iterator[Segment]:
         """Ctrl-C ends them, so that what was finished makes a whole document."""
         nonlocal status
         try:
@@ -112,7 +112,7 @@ def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
 
 
 def outputs(
-    utterances: "list[Utterance]", form: TextFormat | None, out: Path | None
+    utterances: list[Utterance], form: TextFormat | None, out: Path | None
 ) -> tuple[TextFormat, dict[str, Path]]:
     """The format, and the file of each utterance if they are to be written to files."""
     from kowairo.transcription.formats import SINGLE

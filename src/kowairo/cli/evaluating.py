@@ -176,7 +176,7 @@ def evaluate(
     raise Exit(bool(result.failures))
 
 
-def _print_words(result: "TranscriptionEvaluation", form: Format) -> None:
+def _print_words(result: TranscriptionEvaluation, form: Format) -> None:
     from kowairo.evaluation.transcripts import COLUMNS
 
     for what, cause in result.failures:
@@ -190,7 +190,7 @@ def _print_words(result: "TranscriptionEvaluation", form: Format) -> None:
         say(f"Word error, with its 95% interval: {result.word_error}")
 
 
-def _print_tracking(result: "TrackingEvaluation", form: Format) -> None:
+def _print_tracking(result: TrackingEvaluation, form: Format) -> None:
     from kowairo.evaluation.diarization import COLUMNS
 
     for what, cause in result.failures:

@@ -64,7 +64,7 @@ def verify(
     """
     utterances, accepted = o.read(sources, channel, audio_track, run_commands, rate), []
 
-    def noted(result: "Verification") -> "Verification":
+    def noted(result: Verification) -> Verification:
         accepted.append(result.accepted)
         return result
 

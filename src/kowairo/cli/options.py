@@ -170,7 +170,7 @@ def class_count(classes: str) -> int | str:
     return int(classes) if classes.isdecimal() else classes
 
 
-def chosen_encoder(name: str | None, conventions: str | None) -> "Encoder | str | None":
+def chosen_encoder(name: str | None, conventions: str | None) -> Encoder | str | None:
     from kowairo import Encoder
 
     if conventions and name in (None, "none"):
@@ -184,7 +184,7 @@ def read(
     audio_track: int | None,
     run_commands: bool,
     rate: int | None = None,
-) -> "list[Utterance]":
+) -> list[Utterance]:
     from kowairo.corpus import read_source
 
     if rate is not None and list(map(str, sources)) != ["-"]:
@@ -201,7 +201,7 @@ def chosen_recipe(
     factors: int | None,
     bayesian: bool,
     background: Path | None,
-) -> "str | Recipe | None":
+) -> str | Recipe | None:
     from kowairo import PaperRecipe
     from kowairo.voices.gmm.recipes import background_recipe
 
@@ -223,11 +223,11 @@ def chosen_recipe(
 def library_to_read(
     path: Path,
     run_commands: bool,
-    encoder: "Encoder | str | None" = None,
-    recipe: "str | Recipe | None" = None,
+    encoder: Encoder | str | None = None,
+    recipe: str | Recipe | None = None,
     channel: int | None = None,
     audio_track: int | None = None,
-) -> "Iterator[SpeakerLibrary]":
+) -> Iterator[SpeakerLibrary]:
     """A library, or a source enrolled in memory. If some of that fails, so does the command."""
     from kowairo import SpeakerLibrary
     from kowairo.corpus import is_collection
@@ -248,12 +248,12 @@ def library_to_read(
 
 
 def naming_library(
-    path: Path | None, run_commands: bool, encoder: "Encoder | str | None"
-) -> "AbstractContextManager[SpeakerLibrary | None]":
+    path: Path | None, run_commands: bool, encoder: Encoder | str | None
+) -> AbstractContextManager[SpeakerLibrary | None]:
     return library_to_read(path, run_commands, encoder) if path else nullcontext()
 
 
-def tell(report: "Enrolment") -> bool:
+def tell(report: Enrolment) -> bool:
     """Say what was left out or is worth a look, and return whether anything failed."""
     for what, cause in report.failures:
         say(f"Left out {what}: {cause}")

@@ -97,7 +97,7 @@ def adaptation(
     _conclude(result, report, form, COLUMNS)
 
 
-def _conclude(result: "StudyResult", report: Path, form: Format, columns: tuple[str, ...]) -> None:
+def _conclude(result: StudyResult, report: Path, form: Format, columns: tuple[str, ...]) -> None:
     write(({name: row.get(name) for name in columns} for row in result.rows), form, columns)
     for what, cause in result.failures:
         say(f"Left out {what}: {cause}")

@@ -102,12 +102,12 @@ def track(
 
         check_plot(plot, len(files), inputs)
 
-    def line(turn: "Turn") -> str:
+    def line(turn: Turn) -> str:
         return rttm_line(
             files[turn.id], Label(turn.start, turn.end, str(turn.speaker), turn.channel)
         )
 
-    def noted(found: "Iterable[Turn]") -> "Iterator[Turn]":
+    def noted(found: Iterable[Turn]) -> Iterator[Turn]:
         for turn in found:
             turns.append(turn)
             if turn.error:

@@ -46,7 +46,7 @@ class Chunk(NamedTuple):
     tracks: tuple[int, ...] = ()  # how many of the channels each track of a file has
 
 
-def decode(recording: Recording, track: int | None = None) -> Generator[Chunk, None, None]:
+def decode(recording: Recording, track: int | None = None) -> Generator[Chunk]:
     """The recording on the player's clock, with the channels of one `track` or of each in turn.
 
     An `AudioError` names the cause, and may come after some chunks.
@@ -102,7 +102,7 @@ def _slices(audio: Samples) -> Iterator[Chunk]:
 
 
 @contextmanager
-def _opened(recording: "os.PathLike[str] | Encoded | Command") -> Iterator[IO[bytes]]:
+def _opened(recording: os.PathLike[str] | Encoded | Command) -> Iterator[IO[bytes]]:
     if isinstance(recording, Encoded):
         yield io.BufferedReader(io.BytesIO(recording.data))
         return
@@ -217,7 +217,7 @@ def _played(container: Any, streams: list[Any], timeline: Timeline) -> Iterator[
     unsure, page, bad = is_plain_ogg and "opus" not in streams[0].codec_context.name, None, 0
     try:
         for count, packet in enumerate(container.demux(streams)):
-            track = timeline.tracks[packet.stream.index]  # `stream_index` is 0 as PyAV 14 flushes
+            track = timeline.tracks[packet.stream.index]
             try:
                 frames = packet.decode()
             except av.InvalidDataError:

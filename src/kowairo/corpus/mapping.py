@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
 
 from kowairo.corpus.stream import Piece, stream
 from kowairo.corpus.utterance import Encoded, Recording, Samples, Utterance
@@ -13,8 +12,7 @@ from kowairo.runtime.arrays import Array
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import cluster, spread
 
-Result = TypeVar("Result")
-Job: TypeAlias = list[tuple[int, Utterance]]
+type Job = list[tuple[int, Utterance]]
 
 _JOB_UTTERANCES = 32
 _JOB_BYTES = 1 << 21
@@ -22,7 +20,7 @@ _FEWEST_JOBS = 8  # that keep the workers evenly busy
 _LARGEST_SENT = 1 << 26  # bytes of a file; the results of a larger one are streamed
 
 
-def map_audio(
+def map_audio[Result](
     utterances: Sequence[Utterance],
     rate: int,
     work: Callable[[Array], Result],
@@ -37,7 +35,7 @@ def map_audio(
     return reported(heard, len(utterances), progress, stage)
 
 
-def map_utterances(
+def map_utterances[Result](
     utterances: Sequence[Utterance],
     work: Callable[[list[Utterance]], Iterator[tuple[Piece, Result]]],
 ) -> Iterator[tuple[Piece, Result]]:
@@ -45,7 +43,7 @@ def map_utterances(
     return spread(partial(_numbered, work), _jobs(utterances), stays=_stays)
 
 
-def map_recordings(
+def map_recordings[Result](
     utterances: Sequence[Utterance],
     work: Callable[[list[Utterance]], Iterator[tuple[Piece, Result]]],
 ) -> Iterator[tuple[Piece, Result]]:
@@ -59,7 +57,7 @@ def map_recordings(
     return spread(partial(_numbered, work), jobs, stays=lambda _: len(jobs) < max(fewest, 2))
 
 
-def reported(
+def reported[Result](
     heard: Iterator[tuple[Piece, Result]], total: int, progress: Progress, stage: str
 ) -> Iterator[tuple[Piece, Result]]:
     """The same pieces, with the progress through their `total` utterances told on the way."""
@@ -73,7 +71,7 @@ def reported(
         yield piece, result
 
 
-def _heard(
+def _heard[Result](
     rate: int, work: Callable[[Array], Result], utterances: list[Utterance]
 ) -> Iterator[tuple[Piece, Result | None]]:
     for piece in stream(utterances, rate):
@@ -81,7 +79,7 @@ def _heard(
         yield replace(piece, samples=piece.samples[:0].copy()), result
 
 
-def _numbered(
+def _numbered[Result](
     work: Callable[[list[Utterance]], Iterator[tuple[Piece, Result]]], job: Job
 ) -> Iterator[tuple[Piece, Result]]:
     for piece, result in work([utterance for _, utterance in job]):

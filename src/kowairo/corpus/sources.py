@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from kowairo.corpus.utterance import Encoded, Live, Samples, Utterance, as_chann
 from kowairo.errors import SourceError, UsageError
 from kowairo.runtime.arrays import Array
 
-Source: TypeAlias = (
+type Source = (
     str
     | PathLike[str]
     | bytes

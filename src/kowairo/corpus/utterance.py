@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -69,7 +68,7 @@ class Encoded:
         return self.name
 
 
-Recording: TypeAlias = Path | Samples | Encoded | Command | Live
+type Recording = Path | Samples | Encoded | Command | Live
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +108,7 @@ class Utterance:
         text = printable(self.id)
         return f"{text} at {self.start:g} s" if self.is_excerpt else text
 
-    def anchored(self) -> "Utterance":
+    def anchored(self) -> Utterance:
         """The same from any working directory, as a job for another process must be."""
         recording = self.recording
         if isinstance(recording, Command):

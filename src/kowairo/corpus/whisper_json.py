@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from kowairo.errors import SourceError
 
-Entry: TypeAlias = dict[str, Any]  # a segment or a word, as the file has it
+type Entry = dict[str, Any]  # a segment or a word, as the file has it
 
 
 @dataclass(frozen=True)

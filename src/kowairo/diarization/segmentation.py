@@ -45,7 +45,7 @@ def window_starts(n_frames: int, settings: Settings, *, is_whole: bool = False) 
 def windows_of(segmenter: Segmenter, samples: Array, starts: Sequence[int]) -> list[Window]:
     padded = np.pad(_levelled(samples), (0, max(network.WINDOW - len(samples), 0)))
     found = segmenter.posteriors([padded[start * HOP :][: network.WINDOW] for start in starts])
-    return list(map(Window, starts, found[:, _NEAREST]))
+    return list(map(Window, starts, found[:, _NEAREST], strict=True))
 
 
 def _levelled(samples: Array) -> Array:

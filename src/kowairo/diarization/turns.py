@@ -39,7 +39,7 @@ def spans_of(times: Array, speakers: Array) -> list[Span]:
     """Of blocks, with their (n, 2) `speakers`, where -1 is nobody."""
     blocks, places = np.nonzero(speakers >= 0)
     starts, ends = times[blocks].round(3).T.tolist()
-    return list(map(Span, starts, ends, speakers[blocks, places].tolist()))
+    return list(map(Span, starts, ends, speakers[blocks, places].tolist(), strict=True))
 
 
 def bridged(spans: Iterable[Span], pause: float) -> list[Span]:

@@ -5,15 +5,13 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Statistics
 from kowairo.runtime.arrays import Array
-
-Result = TypeVar("Result")
 
 _FAN_IN = 8
 
@@ -71,7 +69,7 @@ class ScatteredRows(Rows):
             level = [dask.delayed(_added)(*group) for group in groups]
         return level[0].compute()
 
-    def scan(self, look: Callable[[Rows, int], Result]) -> Iterable[Result]:
+    def scan[Result](self, look: Callable[[Rows, int], Result]) -> Iterable[Result]:
         import dask
 
         return dask.compute(*(dask.delayed(look)(part, start) for part, start in self._parts))

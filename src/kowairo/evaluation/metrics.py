@@ -25,7 +25,7 @@ class Detection:
     misses: Array
 
     @classmethod
-    def of(cls, targets: Array, others: Array) -> "Detection":
+    def of(cls, targets: Array, others: Array) -> Detection:
         """From the scores of true claims and of false ones."""
         thresholds = np.append(np.inf, np.unique(np.concatenate([targets, others]))[::-1])
         accepted = 1 - np.searchsorted(np.sort(others), thresholds) / len(others)

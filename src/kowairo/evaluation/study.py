@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from kowairo.errors import UsageError
 from kowairo.evaluation.page import PAGE, Section, write_page
@@ -15,8 +15,7 @@ from kowairo.runtime.outputs import Kind, check_output, replacing
 from kowairo.runtime.progress import Progress
 from kowairo.runtime.workers import spread
 
-Row: TypeAlias = dict[str, Any]
-Cell = TypeVar("Cell")
+type Row = dict[str, Any]
 
 _JOURNAL = Kind.beginning("a study's progress", rb'\s+\["[0-9a-f]{16} ')
 
@@ -54,7 +53,7 @@ class Study:
     def _journal(self) -> Path:
         return self.report.with_suffix(".progress")
 
-    def run(
+    def run[Cell](
         self,
         work: Callable[[Cell], list[Row]],
         cells: Sequence[Cell],
@@ -94,7 +93,9 @@ class Study:
         self._journal.unlink()
 
 
-def _worked(work: Callable[[Cell], list[Row]], cell: Cell) -> Iterator[tuple[Cell, list[Row]]]:
+def _worked[Cell](
+    work: Callable[[Cell], list[Row]], cell: Cell
+) -> Iterator[tuple[Cell, list[Row]]]:
     yield cell, work(cell)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from itertools import chain
-from typing import Self, TypeAlias
+from typing import Self
 
 from num2words import num2words
 from rapidfuzz.distance import Levenshtein
@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 
 from kowairo.runtime.text import UNSPACED
 
-Lines: TypeAlias = Iterable[tuple[Hashable, str]]  # each one's speaker and text, in order
+type Lines = Iterable[tuple[Hashable, str]]  # each one's speaker and text, in order
 
 _MARKUP = re.compile(r"<[^<>\s]*>|\[[^\[\]]*\]|\{[^{}]*\}|\+\+\w+\+\+")  # <unk>, [noise], {cough}
 _NUMBER = re.compile(r"\b([1-9]\d{0,2}(?:,\d{3}){1,3}|[1-9]\d{0,11}|0)(st|nd|rd|th)?\b", re.ASCII)

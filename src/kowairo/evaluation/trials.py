@@ -39,7 +39,7 @@ class Trials:
     failures: list[tuple[str, str]]
     known: list[Known] = field(default_factory=list)
     strangers: list[Stranger] = field(default_factory=list)
-    parts: "dict[str, Trials]" = field(default_factory=dict)  # "mixtures" and "encoder", alone
+    parts: dict[str, Trials] = field(default_factory=dict)  # "mixtures" and "encoder", alone
 
     @cached_property
     def error(self) -> Rate:

@@ -33,7 +33,7 @@ class Framing:
     @classmethod
     def of(
         cls, rate: int, length: float, step: float, window: str, preemphasis: float = 0.0
-    ) -> "Framing":
+    ) -> Framing:
         """From a length and a step in seconds."""
         if round(length * rate) < 2 or round(step * rate) < 1:
             raise ValueError(f"Frames of {length} s every {step} s are too short at {rate} Hz.")

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from os import PathLike
-from typing import TypeAlias, TypeVar
 
 from kowairo.corpus import Source, Utterance, read_source
 from kowairo.errors import AudioError, UsageError
 from kowairo.library.results import EnrolledClip, Identification, Verification
 
-Clips: TypeAlias = str | PathLike[str] | EnrolledClip | Iterable[str | PathLike[str] | EnrolledClip]
-Answer = TypeVar("Answer", Identification, Verification)
+type Clips = str | PathLike[str] | EnrolledClip | Iterable[str | PathLike[str] | EnrolledClip]
 
 
 def keys_of(clips: Clips) -> list[str]:
@@ -27,7 +25,7 @@ def one_clip(clip: Source, sample_rate: int | None) -> list[Utterance]:
     return utterances
 
 
-def only_answer(results: Iterator[Answer]) -> Answer:
+def only_answer[Answer: (Identification, Verification)](results: Iterator[Answer]) -> Answer:
     (result,) = results
     if result.error:
         raise AudioError(f"{result.id}: {result.error}")

@@ -30,7 +30,7 @@ def from_blob(blob: bytes) -> Array:
             zlib.crc32(memoryview(blob)[:end]).to_bytes(4),
         ):
             return array.reshape(shape, order="F" if by_column else "C")
-    except (ValueError, TypeError, SyntaxError, OverflowError, TokenError):
+    except ValueError, TypeError, SyntaxError, OverflowError, TokenError:
         pass
     raise damaged("an array")
 

@@ -187,7 +187,7 @@ class Database:
             foreign = getattr(error, "sqlite_errorname", None) == "SQLITE_NOTADB"
             cause = "this is not a kowairo speaker library" if foreign else error
             raise LibraryError(f"{self}: {cause}") from None
-        except (json.JSONDecodeError, UnicodeDecodeError):
+        except json.JSONDecodeError, UnicodeDecodeError:
             raise LibraryError(f"{self}: {damaged('a setting')}") from None
         except OSError as error:
             raise LibraryError(f"{self}: {error.strerror}") from None

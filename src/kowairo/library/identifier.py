@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
-from typing import Self, TypeVar
+from itertools import batched
+from typing import Self
 
 import numpy as np
 import soxr
@@ -31,8 +31,6 @@ from kowairo.voices.training import Voice
 
 _BATCH = 64  # pieces
 
-Answer = TypeVar("Answer")
-Result = TypeVar("Result", Identification, Verification)
 Heard = tuple[Probe, list[Array]]  # a piece, for the mixtures and as the encoder's windows
 
 
@@ -85,13 +83,17 @@ class Identifier:
         self, utterances: Sequence[Utterance], progress: Progress, *, closed_set: bool, top: int
     ) -> Iterator[Identification]:
         answer = partial(self._identification, closed_set, top)
-        return map(_placed, utterances, self._answers(utterances, progress, answer, True))
+        return map(
+            _placed, utterances, self._answers(utterances, progress, answer, True), strict=True
+        )
 
     def verify(
         self, utterances: Sequence[Utterance], progress: Progress, name: str
     ) -> Iterator[Verification]:
         answer = partial(self._verification, name)
-        return map(_placed, utterances, self._answers(utterances, progress, answer, False))
+        return map(
+            _placed, utterances, self._answers(utterances, progress, answer, False), strict=True
+        )
 
     def tally(self, clips: Sequence[Array], rate: int) -> Tally | None:
         """Of some samples that are one speaker's. None if they have no speech."""
@@ -109,7 +111,7 @@ class Identifier:
         (best,) = self._candidates(evidence, 1)
         return best.speaker if best.score >= self.rule.threshold else None, best.score
 
-    def _answers(
+    def _answers[Answer](
         self,
         utterances: Sequence[Utterance],
         progress: Progress,
@@ -131,7 +133,7 @@ class Identifier:
                 yield ready.pop(turn)
                 turn += 1
 
-    def _answered(
+    def _answered[Answer](
         self,
         answer: Callable[[Evidence | str], Answer],
         thrifty: bool,
@@ -139,7 +141,7 @@ class Identifier:
     ) -> Iterator[tuple[Piece, Answer | None]]:
         pieces = map_audio(utterances, self.rule.scorer.recipe.rate, self._listener(), silent)
         tallies = dict[int, Tally]()
-        while batch := list(islice(pieces, _BATCH)):
+        for batch in batched(pieces, _BATCH, strict=False):
             spoken = [(piece, heard) for piece, heard in batch if heard]
             spare = [thrifty and p.last and p.start == utterances[p.index].start for p, _ in spoken]
             scored = self._tallies([heard for _, heard in spoken], spare)
@@ -197,7 +199,7 @@ class Identifier:
     def _candidates(self, evidence: Evidence, top: int) -> list[Candidate]:
         order, scores, _ = self.rule.scores(evidence)
         falling = np.minimum.accumulate(scores[order[:top]]).tolist()
-        return list(map(Candidate, [self.names[i] for i in order[:top]], falling))
+        return list(map(Candidate, [self.names[i] for i in order[:top]], falling, strict=True))
 
 
 def _heard(recipe: Recipe, bands: set[int], encoded: bool, samples: Array) -> Heard | None:
@@ -210,7 +212,7 @@ def _itself(evidence: Evidence | str) -> Evidence | str:
     return evidence
 
 
-def _placed(utterance: Utterance, result: Result) -> Result:
+def _placed[Result: (Identification, Verification)](utterance: Utterance, result: Result) -> Result:
     """With its id, and with its times where that is only the path of a longer recording."""
     if utterance.is_excerpt:
         return replace(result, id=utterance.id, start=utterance.start, end=utterance.end)

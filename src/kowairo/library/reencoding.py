@@ -97,7 +97,7 @@ def _place(store: Store, clip: Clip) -> Utterance:
             place = json.loads(clip.place) if clip.place else {"recording": clip.label}
             path = Path(place.pop("recording"))
             return Utterance(str(path), path, **place)
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except LookupError, TypeError, ValueError, AttributeError:
             raise damaged("a clip") from None
 
 

@@ -86,7 +86,7 @@ class _Corrections:
 
     def stepped(
         self, clips: Array, slopes: Array, size: float, *, normalised: bool
-    ) -> "_Corrections":
+    ) -> _Corrections:
         gradients = slopes.T.astype(np.float32) @ self.rows[clips]
         if normalised:
             size *= np.sqrt(len(gradients)) / (np.linalg.norm(gradients) + 1e-30)
@@ -163,4 +163,4 @@ def _corrections(
         start, epoch, tests, options, lambda done: progress("Training", done, options.epochs)
     )
     enrolled = store.models([voice.id for voice in voices], f"gmm/{index}")
-    return list(map(band.corrected, enrolled, best.changes)), outcome
+    return list(map(band.corrected, enrolled, best.changes, strict=True)), outcome

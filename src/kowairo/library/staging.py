@@ -149,7 +149,7 @@ def origin_of(utterance: Utterance) -> bytes | None:
         return None
     try:
         file = utterance.recording.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None  # decoding will name the cause
     marks = utterance.recording.absolute(), file.st_size, file.st_mtime_ns, file.st_ctime_ns
     span = utterance.start, utterance.end, utterance.channel, *filter(None, [utterance.track])

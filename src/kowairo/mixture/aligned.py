@@ -86,7 +86,7 @@ class UBM:
         forms = self._forms(model) - self._background_forms
         return forms.reshape(len(forms), -1)[:, _upper(forms.shape[1])[0]]
 
-    def bank(self, coefficients: Array) -> "Bank":
+    def bank(self, coefficients: Array) -> Bank:
         """The models whose `coefficients` are flattened and stacked, ready to be scored."""
         (m, d), k = self.background.means.shape, len(self.offsets)
         places = (
@@ -95,7 +95,7 @@ class UBM:
         slopes = coefficients.take(places.ravel(), axis=1)
         return Bank(coefficients, slopes.reshape(-1, m * (d + 1)))
 
-    def expand(self, sequences: Sequence[Array]) -> "Expansion":
+    def expand(self, sequences: Sequence[Array]) -> Expansion:
         """What scoring needs of several sequences' `moments`, whatever the models."""
         d, k = self.background.means.shape[1], len(self.offsets)
         means = np.stack(sequences)
@@ -125,7 +125,7 @@ class UBM:
         pulls = self.standardised(moments).reshape(len(counts), -1)[:, 1:]
         return float(np.vecdot(pulls, pulls) @ (counts.sum() / (counts + relevance)))
 
-    def divergences(self, bank: "Bank") -> Array:
+    def divergences(self, bank: Bank) -> Array:
         """(S,): each model's Kullback-Leibler divergence, of the background from it."""
         return -bank.coefficients @ self._expected_moments
 

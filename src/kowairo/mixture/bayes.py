@@ -31,7 +31,7 @@ class _State:
     bound: float  # a row
 
     @classmethod
-    def of(cls, posterior: Posterior, rows: Rows) -> "_State":
+    def of(cls, posterior: Posterior, rows: Rows) -> _State:
         statistics = accumulate(posterior.density, rows, Moments(posterior.means, dense=True))
         return cls(
             posterior,
@@ -39,7 +39,7 @@ class _State:
             (statistics.log_likelihood - posterior.divergence) / rows.total_weight,
         )
 
-    def next(self, rows: Rows) -> "_State":
+    def next(self, rows: Rows) -> _State:
         posterior = self.posterior
         for _ in range(_CYCLES):
             posterior = posterior.updated(self.statistics)

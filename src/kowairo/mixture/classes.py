@@ -43,9 +43,7 @@ class Classes:
             self._gradient(m, clips, own) for m, own in zip(self.mixtures, slopes.T, strict=True)
         ]
 
-    def stepped(
-        self, clips: Sequences, slopes: Array, size: float, *, normalised: bool
-    ) -> "Classes":
+    def stepped(self, clips: Sequences, slopes: Array, size: float, *, normalised: bool) -> Classes:
         slopes = slopes * (np.abs(slopes) > _NEGLIGIBLE * np.abs(slopes).max())
         follow = without_units if normalised else as_in_the_paper
         gradients = self.gradients(clips, slopes)

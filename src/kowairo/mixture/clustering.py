@@ -27,7 +27,7 @@ class Codebook:
     distortion: float  # about the mean squared error a column; it sets the precision to work in
 
     @classmethod
-    def around(cls, centres: Array, rows: Rows) -> "Codebook":
+    def around(cls, centres: Array, rows: Rows) -> Codebook:
         """Given centres, with the distortion that they leave in the first rows."""
         rows = replace(rows[:SCAN_ROWS], weights=None)
         if not np.isfinite(centres).all():

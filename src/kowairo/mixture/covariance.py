@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -82,7 +82,7 @@ class Diagonal:
     def matrices(self) -> Array:
         return diagonal_matrices(self.variances)
 
-    def times(self, factors: Array) -> "Diagonal":
+    def times(self, factors: Array) -> Diagonal:
         return Diagonal(self.variances * factors[:, None])
 
     @cached_property
@@ -101,7 +101,7 @@ class Full:
     def variances(self) -> Array:
         return self.matrices.diagonal(axis1=1, axis2=2)
 
-    def times(self, factors: Array) -> "Full":
+    def times(self, factors: Array) -> Full:
         return Full(self.matrices * factors[:, None, None])
 
     @cached_property
@@ -125,7 +125,7 @@ class Factored:
     def matrices(self) -> Array:
         return self.loadings @ self.loadings.mT + diagonal_matrices(self.noise)
 
-    def times(self, factors: Array) -> "Factored":
+    def times(self, factors: Array) -> Factored:
         return Factored(
             self.loadings * factors[:, None, None] ** 0.5, self.noise * factors[:, None]
         )
@@ -163,7 +163,7 @@ class Factored:
         return Whitening(log_determinants, 1 / np.sqrt(self.noise), roots @ self._weighted_loadings)
 
 
-Covariance: TypeAlias = Diagonal | Full | Factored
+type Covariance = Diagonal | Full | Factored
 
 
 def picked(covariance: Covariance, components: Array) -> Covariance:

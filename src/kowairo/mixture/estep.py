@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from kowairo.mixture.devices import is_foreign, on_host
 from kowairo.mixture.rows import SCAN_ROWS, Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
-
-Result = TypeVar("Result")
 
 _WORTH_FLOAT32 = 2e6  # multiplications in a pass
 _WORTH_COMPILING = 1.5e5  # steps in a pass: the portable one then takes twice as long
@@ -138,7 +136,7 @@ def _is_refused() -> bool:
     return os.environ.get("KOWAIRO_BACKEND") == "portable"
 
 
-def _routed(
+def _routed[Result](
     work: Callable[[Backend, Rows, bool], Result], density: Density, rows: Rows, float32: bool
 ) -> Iterator[tuple[Array | None, Result]]:
     """The result for all the rows; or, where some have holes, for each part, with its rows."""

@@ -1,7 +1,7 @@
 """Covariance structures: what each needs from the E-step, its update, and its parameter count."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -34,7 +34,7 @@ _NOISES = {"CC": "EI", "CU": "EE", "UC": "VI", "UU": "VV", "CUU": "VE", "UCU": "
 FACTOR_CODES = tuple(loadings + noise for noise in _NOISES for loadings in "CU")
 
 # Student's degrees of freedom: none for a Gaussian, a number, or fitted for each component
-Dof: TypeAlias = float | Literal["fit"] | None
+type Dof = float | Literal["fit"] | None
 
 _CYCLES = 3  # updates of W and Ψ for one pass over the data, where the full scatter is at hand
 _TURNS = 1  # of an update of mclust's that has no closed form, for one pass
@@ -207,7 +207,7 @@ class FactorFamily:
         return geometry.diagonals(self._noise, weights, residuals, previous, self.floor)
 
 
-Family: TypeAlias = GaussianFamily | FactorFamily
+type Family = GaussianFamily | FactorFamily
 
 
 def updated(family: Family, statistics: Statistics, previous: Mixture) -> Mixture:

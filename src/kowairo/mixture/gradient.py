@@ -23,7 +23,7 @@ class Direction(NamedTuple):
     loadings: Array  # (M or 1, d, q); q is 0 or d for a Gaussian
     log_noise: Array  # (M or 1, d), or empty
 
-    def dot(self, other: "Direction") -> float:
+    def dot(self, other: Direction) -> float:
         return float(sum(np.vdot(a, b) for a, b in zip(self, other, strict=True)))
 
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from kowairo.runtime.arrays import Array
 
 # Some clips, in whatever form the learner takes, and their classes
-Batch: TypeAlias = tuple[Any, Array]
+type Batch = tuple[Any, Array]
 
 BATCHES = 8  # an epoch
 _PATIENCE = 3  # epochs
@@ -28,9 +28,6 @@ class Learner(Protocol):
 
         A normalised step has this `size` in standard deviations, whatever the gradient's.
         """
-
-
-Models = TypeVar("Models", bound=Learner)
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,9 @@ def loss(scores: Array, labels: Array, eta: float, gamma: float) -> tuple[float,
     return float(losses.sum()), (gamma * losses * (1 - losses))[:, None] * derivatives
 
 
-def descend(models: Models, epoch: Callable[[], Iterable[Batch]], options: MCE) -> Iterator[Models]:
+def descend[Models: Learner](
+    models: Models, epoch: Callable[[], Iterable[Batch]], options: MCE
+) -> Iterator[Models]:
     """The models after each epoch."""
     gamma = options.gamma
     for done in range(options.epochs):
@@ -121,7 +120,7 @@ def descend(models: Models, epoch: Callable[[], Iterable[Batch]], options: MCE) 
         yield models
 
 
-def train(
+def train[Models: Learner](
     models: Models,
     epoch: Callable[[], Iterable[Batch]],
     held_out: Batch,

@@ -4,14 +4,11 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 
 from kowairo.mixture.statistics import Statistics
 from kowairo.runtime.arrays import Array
-
-Result = TypeVar("Result")
 
 SCAN_ROWS = 1 << 18
 
@@ -31,15 +28,15 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice | Array) -> "Rows":
+    def __getitem__(self, rows: slice | Array) -> Rows:
         weights = None if self.weights is None else self.weights[rows]
         return Rows(self.values[rows], weights, self.portable)
 
-    def total(self, measure: "Callable[[Rows], Statistics]") -> Statistics:
+    def total(self, measure: Callable[[Rows], Statistics]) -> Statistics:
         """The sum of the statistics of its parts."""
         return measure(self)
 
-    def scan(self, look: "Callable[[Rows, int], Result]") -> Iterable[Result]:
+    def scan[Result](self, look: Callable[[Rows, int], Result]) -> Iterable[Result]:
         """A result for each of its blocks, which is given with the number of its first row."""
         return (look(self[i : i + SCAN_ROWS], i) for i in range(0, len(self), SCAN_ROWS))
 
@@ -71,7 +68,7 @@ class Rows:
         flags = self.values.flags
         return flags.c_contiguous and flags.aligned and self.values.dtype in ("f4", "f8")
 
-    def native(self) -> "Rows":
+    def native(self) -> Rows:
         dtype = np.float32 if self.values.dtype == np.float32 else np.float64
         return replace(self, values=np.require(self.values, dtype, ("C", "A", "E")))
 

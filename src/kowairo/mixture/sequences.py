@@ -19,16 +19,16 @@ class Sequences:
     portable: bool = False  # as for `Rows`
 
     @classmethod
-    def of(cls, tables: Sequence[Array]) -> "Sequences":
+    def of(cls, tables: Sequence[Array]) -> Sequences:
         return cls(np.concatenate(tables), np.array([len(table) for table in tables]))
 
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __getitem__(self, chosen: Array) -> "Sequences":
+    def __getitem__(self, chosen: Array) -> Sequences:
         return self.spans(self.starts[chosen], self.lengths[chosen])
 
-    def spans(self, starts: Array, lengths: Array) -> "Sequences":
+    def spans(self, starts: Array, lengths: Array) -> Sequences:
         """Runs of the rows, as sequences of their own."""
         jumps = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
         return Sequences(self.values[jumps + np.arange(len(jumps))], lengths, self.portable)

@@ -40,7 +40,7 @@ class Statistics:
     log_likelihood: float = 0.0
     tails: Array | None = None  # (M, 2): Σp and Σp·E[log u]
 
-    def __add__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: Statistics) -> Statistics:
         other = other.about(self.origins)
         return replace(
             self,
@@ -52,7 +52,7 @@ class Statistics:
             tails=None if self.tails is None else self.tails + other.tails,
         )
 
-    def __mul__(self, factor: float) -> "Statistics":
+    def __mul__(self, factor: float) -> Statistics:
         return replace(
             self,
             counts=factor * self.counts,
@@ -63,7 +63,7 @@ class Statistics:
             tails=None if self.tails is None else factor * self.tails,
         )
 
-    def about(self, origins: Array) -> "Statistics":
+    def about(self, origins: Array) -> Statistics:
         """The same statistics, as if they had been taken about other origins."""
         if origins is self.origins or np.array_equal(origins, self.origins):
             return self

@@ -35,7 +35,7 @@ class Gamma(NamedTuple):
     def mean_log(self) -> Array:
         return digamma(self.shape) - np.log(self.rate)
 
-    def divergence(self, prior: "Gamma") -> float:
+    def divergence(self, prior: Gamma) -> float:
         (a, b), (a0, b0) = self, prior
         terms = (
             (a - a0) * digamma(a)
@@ -78,7 +78,7 @@ class Posterior:
     precisions: Gamma  # (M or 1, d): τ
 
     @classmethod
-    def near(cls, prior: Prior, mixture: Mixture, n_rows: float) -> "Posterior":
+    def near(cls, prior: Prior, mixture: Mixture, n_rows: float) -> Posterior:
         """A first posterior, around a point estimate."""
         assert isinstance(mixture.covariance, Factored)
         loadings, noise = mixture.covariance.loadings, mixture.covariance.noise
@@ -152,7 +152,7 @@ class Posterior:
         distances -= ((density.projections @ scatter) * density.projections).sum(axis=(1, 2))
         return float(statistics.counts @ (density.peaks - distances / 2)) - self.divergence
 
-    def updated(self, statistics: Statistics) -> "Posterior":
+    def updated(self, statistics: Statistics) -> Posterior:
         """Each part in turn at its best, given the others. None can lower the `objective`."""
         new = replace(self, counts=statistics.counts)._with_means(statistics)
         scatter = new._scatter(statistics)
@@ -166,7 +166,7 @@ class Posterior:
         plain, turned = new._with_relevances(), new._turned(second)._with_relevances()
         return max(plain, turned, key=lambda posterior: posterior.objective(statistics))
 
-    def without_component(self, m: int) -> "Posterior":
+    def without_component(self, m: int) -> Posterior:
         def rest(array: Array) -> Array:
             return np.delete(array, m, axis=0) if len(array) > 1 else array
 
@@ -181,7 +181,7 @@ class Posterior:
             Gamma(*map(rest, self.precisions)),
         )
 
-    def with_factors(self, q: int) -> "Posterior":
+    def with_factors(self, q: int) -> Posterior:
         """Only the q largest columns of each W."""
         kept = np.argsort(-self._column_sizes, axis=1)[:, :q]
         turn = np.eye(self.loadings.shape[2])[kept].mT
@@ -207,7 +207,7 @@ class Posterior:
         gaps = statistics.means - self.means
         return statistics.covariances + gaps[:, :, None] * gaps[:, None, :]
 
-    def _with_means(self, statistics: Statistics) -> "Posterior":
+    def _with_means(self, statistics: Statistics) -> Posterior:
         """Jointly with the factors, since alone each would only creep along W."""
         prior, counts, projections = self.prior, self.counts[:, None], self.density.projections
         assert projections is not None
@@ -220,7 +220,7 @@ class Posterior:
         )
         return replace(self, means=statistics.means + pulls[..., 0], mean_variances=1 / direct)
 
-    def _with_loadings(self, cross: Array, second: Array) -> "Posterior":
+    def _with_loadings(self, cross: Array, second: Array) -> Posterior:
         trust = (self.counts[:, None] * self.precisions.mean)[..., None]  # (M, d, 1)
         targets = summed_like(trust * cross, self.loadings)
         normal = summed_like(trust[..., None] * second[:, None], self.loadings)
@@ -231,7 +231,7 @@ class Posterior:
         loadings = (covariances @ targets[..., None])[..., 0]
         return replace(self, loadings=loadings, loading_covariances=covariances)
 
-    def _with_noise(self, variances: Array, cross: Array, second: Array) -> "Posterior":
+    def _with_noise(self, variances: Array, cross: Array, second: Array) -> Posterior:
         residuals = variances + self.mean_variances - 2 * (self.loadings * cross).sum(axis=2)
         residuals += (self._row_seconds * second[:, None]).sum(axis=(2, 3))
         counts, like = self.counts[:, None] * np.ones_like(residuals), self.precisions.rate
@@ -239,12 +239,12 @@ class Posterior:
         rate = self.prior.noise.rate + summed_like(counts * np.maximum(residuals, 0), like) / 2
         return replace(self, precisions=Gamma(shape, np.maximum(rate, shape * self.prior.floor)))
 
-    def _with_relevances(self) -> "Posterior":
+    def _with_relevances(self) -> Posterior:
         rate = _RELEVANCE.rate + self._column_sizes / 2
         shape = np.full_like(rate, _RELEVANCE.shape + len(self.prior.scale) / 2)
         return replace(self, relevances=Gamma(shape, rate))
 
-    def _turned(self, second: Array) -> "Posterior":
+    def _turned(self, second: Array) -> Posterior:
         """Whiten the factors and make W's columns orthogonal, which saves hundreds of steps."""
         masses = (self.counts + 1e-9)[:, None, None]
         root = np.linalg.cholesky(
@@ -253,6 +253,6 @@ class Posterior:
         gram = np.einsum("mdpq,d->mpq", self._row_seconds, 1 / self.prior.scale)
         return self._times(root @ np.linalg.eigh(root.mT @ gram @ root)[1][:, :, ::-1])
 
-    def _times(self, turn: Array) -> "Posterior":
+    def _times(self, turn: Array) -> Posterior:
         covariances = turn.mT[:, None] @ self.loading_covariances @ turn[:, None]
         return replace(self, loadings=self.loadings @ turn, loading_covariances=covariances)

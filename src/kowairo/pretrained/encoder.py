@@ -84,9 +84,7 @@ class Encoder(Network):
         return {"path": str(self.path)} | kept
 
     @classmethod
-    def recorded(
-        cls, settings: dict[str, Any], library: Path, given: "Encoder | None"
-    ) -> "Encoder":
+    def recorded(cls, settings: dict[str, Any], library: Path, given: Encoder | None) -> Encoder:
         """A library's encoder: the one `given`, else where it was, else beside the library.
 
         It keeps the recorded conventions, with which the library's voices were embedded.

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from kowairo.runtime.arrays import Array
 
-File: TypeAlias = str | PathLike[str] | None
+type File = str | PathLike[str] | None
 
 
 class Word(NamedTuple):

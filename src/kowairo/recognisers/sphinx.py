@@ -48,7 +48,7 @@ class Sphinx:
         grammar: File = None,
         lm: File = None,
         dictionary: File = None,
-    ) -> "Sphinx":
+    ) -> Sphinx:
         """Checks the files, since the decoder would crash on some faults and ignore others."""
         if grammar and lm:
             raise UsageError("Give a grammar or a language model, not both.")
@@ -77,7 +77,7 @@ class Sphinx:
         for each in self, replace(self, narrowed=True):
             _loaded.decoders.pop(each, None)
 
-    def suited(self, samples: Array) -> "Sphinx":
+    def suited(self, samples: Array) -> Sphinx:
         """Itself, or for telephone speech its `narrowed` form if it needs one."""
         narrows = telephone.is_narrowband(samples, self.rate) and _narrows(self.model, self.stamp)
         return replace(self, narrowed=narrows)
@@ -181,7 +181,7 @@ def _use_grammar(decoder: Any, path: Path) -> None:
         )
         decoder.add_fsg("grammar", grammar)
         decoder.activate_search("grammar")
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         bodies = re.findall(
             r"=([^;]*);", re.sub(r"(?s)/\*.*?\*/|//[^\n]*|\{.*?\}|/[\d.]+/", "", text)
         )

@@ -17,7 +17,7 @@ class Vocabulary:
     added: list[str]  # the few that the user adds to the English ones
 
     @classmethod
-    def of(cls, dictionary: Path, phones: Collection[str]) -> "Vocabulary":
+    def of(cls, dictionary: Path, phones: Collection[str]) -> Vocabulary:
         """A user's `word` takes the place of the English one, and `word(2)` joins it."""
         words, replaced = defaultdict[str, list[str]](list), set[str]()
         for entry in entries(dictionary):

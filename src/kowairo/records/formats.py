@@ -5,11 +5,11 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, TextIO, TypeAlias
+from typing import Any, TextIO
 
 from kowairo.runtime.text import printable
 
-Record: TypeAlias = Mapping[str, Any]
+type Record = Mapping[str, Any]
 
 
 class Format(StrEnum):

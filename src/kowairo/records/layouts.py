@@ -30,10 +30,10 @@ class Layout:
         values = ((key, _plain(getattr(result, name))) for key, name in self.attributes.items())
         return {key: value for key, value in values if value is not None or key == "speaker"}
 
-    def without(self, column: str) -> "Layout":
+    def without(self, column: str) -> Layout:
         return replace(self, columns=self.columns.replace(f" {column}", ""))
 
-    def write(self, results: Iterable[Any], form: str, sources: Sequence["Utterance"] = ()) -> bool:
+    def write(self, results: Iterable[Any], form: str, sources: Sequence[Utterance] = ()) -> bool:
         """Print them, and return whether none had an error.
 
         CSV also says where the `sources` are, if their ids do not, so that it serves as a list.
@@ -84,7 +84,7 @@ def _fields(item: Any) -> Record | str:
     return item if isinstance(item, dict | str) else asdict(item)
 
 
-def _place(source: "Utterance") -> Record:
+def _place(source: Utterance) -> Record:
     file = source.recording
     path = str(file.absolute()) if isinstance(file, Path) and source.id != str(file) else None
     place = {"channel": source.channel, "track": source.track, "path": path}

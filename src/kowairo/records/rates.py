@@ -27,7 +27,7 @@ class Rate:
         errors: Sequence[int] | Array,
         groups: Sequence[Any] | Array,
         sizes: Array | None = None,
-    ) -> "Rate":
+    ) -> Rate:
         """Wilson's interval, widened as far as errors come in `groups`, such as speakers.
 
         Each item is one trial, or has so many `sizes`, as a sentence has words.

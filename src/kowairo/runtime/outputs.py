@@ -22,7 +22,7 @@ class Kind(NamedTuple):
     matches: Callable[[Path], bool]
 
     @classmethod
-    def beginning(cls, name: str, pattern: bytes) -> "Kind":
+    def beginning(cls, name: str, pattern: bytes) -> Kind:
         def matches(path: Path) -> bool:
             with path.open("rb") as file:
                 return bool(re.match(pattern, file.read(_SEARCHED_BYTES), re.DOTALL))

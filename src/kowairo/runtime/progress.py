@@ -1,10 +1,9 @@
 """How long work tells its caller how far it has come."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 # Called with the name of a stage, the work done in it, and the work that it has in all.
-Progress: TypeAlias = Callable[[str, float, float], None]
+type Progress = Callable[[str, float, float], None]
 
 
 def silent(stage: str, done: float, total: float) -> None:

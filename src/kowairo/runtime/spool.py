@@ -5,14 +5,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from threading import Lock
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from kowairo.errors import naming
 
-Item = TypeVar("Item")
 
-
-class Spool(Generic[Item]):
+class Spool[Item]:
     """The file has no name, so nothing else reads it, and it goes when the process does."""
 
     def __init__(self) -> None:

@@ -5,15 +5,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache
-from itertools import islice
+from itertools import batched
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy  # noqa: F401  (loads the BLAS library whose thread limit is followed)
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @cache
@@ -24,7 +21,7 @@ def _blas() -> Any:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool a process: threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kowairo")
+    return ThreadPoolExecutor(os.process_cpu_count(), thread_name_prefix="kowairo")
 
 
 class _Limit:
@@ -41,7 +38,7 @@ def thread_count() -> int:
     if _Limit.depth:
         return _Limit.threads
     limits = [library.num_threads for library in _blas().lib_controllers]
-    return min(limits, default=os.cpu_count() or 1)
+    return min(limits, default=os.process_cpu_count() or 1)
 
 
 @contextmanager
@@ -64,7 +61,7 @@ def serial_blas() -> Iterator[None]:
                 _Limit.limiter.restore_original_limits()
 
 
-def serially(items: Generator[Item, None, None]) -> Iterator[Item]:
+def serially[Item](items: Generator[Item]) -> Iterator[Item]:
     """Each is made under `serial_blas`. Between them, the caller's BLAS has its threads."""
     with closing(items):
         while True:
@@ -76,12 +73,11 @@ def serially(items: Generator[Item, None, None]) -> Iterator[Item]:
             yield item
 
 
-def in_waves(
+def in_waves[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """Map `work` over items of equal cost, `threads` at a time, the caller's being one of them."""
-    remaining = iter(items)
-    while wave := list(islice(remaining, threads)):
+    for wave in batched(items, threads, strict=False):
         others = [_pool(os.getpid()).submit(work, item) for item in wave[1:]]
         yield work(wave[0])
         for other in others:

@@ -9,13 +9,10 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import chain
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from kowairo.errors import WorkerError
 from kowairo.runtime.threads import in_waves, serial_blas, serially, thread_count
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _TRIAL_SECONDS = 0.3
 _WORTH_PROCESSES = 3.0  # seconds of work left; starting them takes about one
@@ -41,7 +38,7 @@ cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 _in_job = ContextVar("in_job", default=False)
 
 
-def spread(
+def spread[Job, Result](
     work: Callable[[Job], Iterable[Result]],
     jobs: Iterable[Job],
     *,
@@ -56,9 +53,9 @@ def spread(
     return serially(_spread(work, jobs, stays))
 
 
-def _spread(
+def _spread[Job, Result](
     work: Callable[[Job], Iterable[Result]], jobs: Iterable[Job], stays: Callable[[Job], bool]
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     began, cores, remaining = time.monotonic(), thread_count(), iter(jobs)
     if pool := cluster.get():
         many = isinstance(jobs, Sized) and sum(not stays(job) for job in jobs) >= _WORTH_SHARING
@@ -81,7 +78,7 @@ def _is_worker() -> bool:
     return _in_job.get() or current_process().daemon
 
 
-def alongside(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def alongside[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """The same, for work that frees the lock: on threads, unless there is a `cluster`."""
     if pool := cluster.get():
         return _on(pool, partial(_single, work), jobs, lambda job: False)
@@ -93,7 +90,7 @@ def own_cores() -> int:
     return 1 if _in_job.get() else thread_count()
 
 
-def ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def ahead[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """As `alongside`, but the work goes on while the caller makes jobs and uses results."""
     if _in_job.get() or not (cluster.get() or thread_count() > 1):
         return map(work, jobs)
@@ -101,7 +98,7 @@ def ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result
     return _on(pool, partial(_single, work), jobs, lambda job: False)
 
 
-def _on(
+def _on[Job, Result](
     pool: Pool,
     work: Callable[[Job], Iterable[Result]],
     jobs: Iterable[Job],
@@ -122,7 +119,7 @@ def _on(
             yield from running.popleft()()
 
 
-def _listed(work: Callable[[Job], Iterable[Result]], job: Job) -> list[Result]:
+def _listed[Job, Result](work: Callable[[Job], Iterable[Result]], job: Job) -> list[Result]:
     token = _in_job.set(True)
     try:
         with serial_blas():
@@ -131,7 +128,7 @@ def _listed(work: Callable[[Job], Iterable[Result]], job: Job) -> list[Result]:
         _in_job.reset(token)
 
 
-def _single(work: Callable[[Job], Result], job: Job) -> list[Result]:
+def _single[Job, Result](work: Callable[[Job], Result], job: Job) -> list[Result]:
     return [work(job)]
 
 

@@ -36,7 +36,7 @@ class Comparison:
     high: float
 
     @classmethod
-    def of(cls, before: Sequence[int], after: Sequence[int], words: Sequence[int]) -> "Comparison":
+    def of(cls, before: Sequence[int], after: Sequence[int], words: Sequence[int]) -> Comparison:
         """Student's interval, of the differences paired by utterance. It takes two or more."""
         from scipy.special import stdtrit
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 from kowairo.corpus import Utterance
 from kowairo.corpus.subtitles import SubtitleFile, says_more
@@ -18,7 +17,7 @@ from kowairo.errors import SourceError
 from kowairo.recognisers.protocol import Word
 from kowairo.transcription.attribution import Timeline
 
-Foreign: TypeAlias = SubtitleFile | WhisperFile
+type Foreign = SubtitleFile | WhisperFile
 
 SUFFIXES = ".srt", ".vtt", ".json"
 _REACH_SECONDS = 2  # what is further than this from all speech gets no speaker
@@ -36,7 +35,7 @@ def add_speakers(transcript: str | PathLike[str] | Foreign, turns: Iterable[Turn
 
     In JSON, each word and segment gets its "speaker", and a segment of several all its "speakers".
     """
-    file = transcript if isinstance(transcript, Foreign) else read_foreign(Path(transcript))
+    file = read_foreign(Path(transcript)) if isinstance(transcript, str | PathLike) else transcript
     timeline = Timeline(turns)
     if isinstance(file, SubtitleFile):
         return file.with_speakers(

@@ -56,7 +56,7 @@ class OnlineTranscriber:
     def __init__(
         self,
         recogniser: Recogniser,
-        adapter: "OnlineAdapter | None",
+        adapter: OnlineAdapter | None,
         identifier: Identifier | None,
         models: Models | None,
     ) -> None:
@@ -83,7 +83,7 @@ class OnlineTranscriber:
         """What `hear` would give. With an adapter it takes all the cores, unless `live`."""
         sent = deque[tuple[Piece, _Turn | None]]()
 
-        def jobs(adapter: "OnlineAdapter") -> Iterator[_Turn | None]:
+        def jobs(adapter: OnlineAdapter) -> Iterator[_Turn | None]:
             for piece, speaker in phrases:
                 part = replace(piece, samples=piece.samples[:0].copy(), channels=None)
                 if detect_speech(piece.samples, RATE).any():
@@ -110,7 +110,7 @@ class OnlineTranscriber:
         return whole.among(Timeline(Turn("", own.start, own.end, own.speaker) for own in shares))
 
     def _turns(
-        self, adapter: "OnlineAdapter", samples: Array, start: float, speaker: str | None
+        self, adapter: OnlineAdapter, samples: Array, start: float, speaker: str | None
     ) -> Iterator[_Turn | None]:
         """A phrase's turns, and None for as long as the next one waits for earlier words."""
         phrase = adapter.begin(samples)
@@ -140,17 +140,17 @@ class OnlineTranscriber:
         own = sum(turn.voice == voice for turn in self._waiting)
         return own > lag or len(self._waiting) > _MOST_WAITING
 
-    def _learn(self, adapter: "OnlineAdapter") -> None:
+    def _learn(self, adapter: OnlineAdapter) -> None:
         turn = self._waiting.popleft()
         adapter.phrase = turn.phrase
         adapter.learn(turn.voice, turn.samples, turn.hearing.lesson if turn.hearing else [])
 
-    def _join(self, adapter: "OnlineAdapter") -> None:
+    def _join(self, adapter: OnlineAdapter) -> None:
         if self._tracker:
             for voice in self._tracker.diarizer.joined:
                 adapter.join(self._tracker.diarizer.current(voice), voice)
 
-    def _learn_the_rest(self, adapter: "OnlineAdapter") -> None:
+    def _learn_the_rest(self, adapter: OnlineAdapter) -> None:
         """For the library to remember, if it is to."""
         while self._waiting:
             self._learn(adapter)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from kowairo.runtime.workers import spread
 from kowairo.transcription.segments import Segment
 from kowairo.voices.speech import NO_SPEECH
 
-Decoded: TypeAlias = tuple[Piece, list[Segment]]
+type Decoded = tuple[Piece, list[Segment]]
 
 
 def segments(

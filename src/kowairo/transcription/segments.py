@@ -34,7 +34,7 @@ class Segment:
             for w in self.words
         ]
 
-    def among(self, timeline: Timeline) -> list["Segment"]:
+    def among(self, timeline: Timeline) -> list[Segment]:
         """Cut between two words wherever the speaker changes."""
         if not self.words:
             return [replace(self, speaker=next(iter(timeline.of_span(self.start, self.end)), None))]
@@ -47,7 +47,7 @@ class Segment:
             for (start, end), (speaker, words) in zip(spans, parts, strict=True)
         ]
 
-    def sentences(self) -> list["Segment"]:
+    def sentences(self) -> list[Segment]:
         """Cut after each sentence, and at long pauses."""
         cuts = [
             n
@@ -56,6 +56,6 @@ class Segment:
         ]
         return [self.of(self.words[a:b]) for a, b in pairwise([0, *cuts, len(self.words)]) if b]
 
-    def of(self, words: Sequence[Word]) -> "Segment":
+    def of(self, words: Sequence[Word]) -> Segment:
         """The same with these words, from the first's start to the last's end."""
         return replace(self, start=words[0].start, end=words[-1].end, words=list(words))

@@ -56,7 +56,7 @@ def transcribe(
     dictionary: File = None,
     sample_rate: int | None = None,
     progress: Progress = silent,
-) -> Generator[Segment, None, None]:
+) -> Generator[Segment]:
     """Who said what. One speaker's short clip is one segment, and a failure one with an `error`.
 
     Parameters
@@ -106,7 +106,7 @@ def transcribe(
         Count.of(None if count is False else count, None, None),
     )
 
-    def run() -> Generator[Segment, None, None]:
+    def run() -> Generator[Segment]:
         with adapting as adapter:
             if adapter and two_pass and isinstance(recogniser, Sphinx):
                 found = _two_passes(utterances, recogniser, tracker, adapter, progress)
@@ -141,7 +141,7 @@ def adapter_for(
     classes: int | str,
     library: SpeakerLibrary | None,
     remember: bool,
-) -> AbstractContextManager["OnlineAdapter | None"]:
+) -> AbstractContextManager[OnlineAdapter | None]:
     """What is to be remembered is kept when the block ends, also if it is interrupted."""
     if remember and not (adapt and library):
         raise UsageError("Remembering speakers needs a library, and adaptation to them.")
@@ -198,7 +198,7 @@ def _two_passes(
     utterances: Sequence[Utterance],
     recogniser: Sphinx,
     tracker: Tracker,
-    adapter: "OnlineAdapter",
+    adapter: OnlineAdapter,
     progress: Progress,
 ) -> Iterator[tuple[int, Segment]]:
     """Speakers go by a library's names, or the source's, or else labels for the whole source."""

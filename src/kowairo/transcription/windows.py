@@ -24,14 +24,14 @@ class Window:
     clock: Array  # the place of each sample in the recording
     turns: list[Turn]  # of those who speak in it
 
-    def __add__(self, other: "Window") -> "Window":
+    def __add__(self, other: Window) -> Window:
         return Window(
             np.r_[self.samples, other.samples],
             np.r_[self.clock, other.clock],
             list(dict.fromkeys(self.turns + other.turns)),
         )
 
-    def __getitem__(self, span: slice) -> "Window":
+    def __getitem__(self, span: slice) -> Window:
         clock = self.clock[span]
         return Window(self.samples[span], clock, _during(self.turns, clock[0], clock[-1]))
 

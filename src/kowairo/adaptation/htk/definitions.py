@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from kowairo.corpus.text import htk_unescaped, whole
 from kowairo.errors import ModelError
 from kowairo.runtime.arrays import Array
 
-Span: TypeAlias = tuple[Path, int, int]
+type Span = tuple[Path, int, int]
 
 _TOKEN = re.compile(r'\s*(~\w|<[^<>\s]*>|"(?:[^"\\]|\\.)*"|[^\s<~"]+|\S|$)')
 _NUMBERS = re.compile(r"[^<~]*")

@@ -36,7 +36,7 @@ class Kind:
     flags: frozenset[str]
 
     @classmethod
-    def named(cls, name: str) -> "Kind":
+    def named(cls, name: str) -> Kind:
         base, *flags = name.split("_")
         return cls(base, frozenset(flags) - {"C", "K"})
 

@@ -150,7 +150,7 @@ def read_front_end(folder: Path) -> FrontEnd:
             and min(front_end.rate, front_end.frame_rate, front_end.width) > 0
         ):
             return front_end
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise ModelError(f"{params}: its settings are damaged, or do not fit the model")
 

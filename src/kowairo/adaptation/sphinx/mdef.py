@@ -65,7 +65,7 @@ def read_definition(path: Path, transitions_path: Path) -> Definition:
     try:
         parse = _binary if file.data[:4] in (b"BMDF", b"FDMB") else _text
         names, fillers, contexts, senones, matrices = parse(file)
-    except (ValueError, LookupError, OverflowError):
+    except ValueError, LookupError, OverflowError:
         file.check(False, "this is not a Sphinx model definition, or it is damaged")
     n = len(names)
     contexts[:n] = np.outer(np.arange(n), [0, 1, 0, 0])

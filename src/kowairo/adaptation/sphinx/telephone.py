@@ -61,7 +61,7 @@ class _English:
 
     @staticmethod
     @cache
-    def read() -> "_English":
+    def read() -> _English:
         folder, transforms = default_folder(), np.load(TRANSFORMS)
         means, variances = (read_gaussians(folder / name)[0] for name in ("means", "variances"))
         by_stream = variances.reshape(*variances.shape[:2], transforms.shape[1], -1)

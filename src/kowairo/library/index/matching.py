@@ -47,7 +47,7 @@ class Chooser:
     strangers: float
 
     @classmethod
-    def of(cls, index: Index, voices: Mapping[int, Voice], strangers: float) -> "Chooser":
+    def of(cls, index: Index, voices: Mapping[int, Voice], strangers: float) -> Chooser:
         query = "SELECT speakers.id, voices.id FROM speakers JOIN voices USING (name)"
         pairs = index.store.select(query)
         return cls(voices, {key: voices[own] for key, own in pairs if own in voices}, strangers)

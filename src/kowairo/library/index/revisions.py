@@ -33,7 +33,7 @@ class Revision(NamedTuple):
     stretches: list[Stretch]
 
     @classmethod
-    def of(cls, store: Store, number: int, heard: Heard) -> "Revision":
+    def of(cls, store: Store, number: int, heard: Heard) -> Revision:
         ((blob,),) = store.select("SELECT envelope FROM envelopes WHERE recording = ?", number)
         stretches = common(from_blob(blob), heard.envelope)
         query = "SELECT id, start, end, voice, confirmed, score FROM turns WHERE recording = ?"

@@ -67,7 +67,7 @@ class Packed(NamedTuple):
     negligible: float  # the share of the best posterior below which a row is not summed
 
     @classmethod
-    def of(cls, density: Density, moments: Moments | None, dtype: DTypeLike) -> "Packed":
+    def of(cls, density: Density, moments: Moments | None, dtype: DTypeLike) -> Packed:
         m, d = density.means.shape
         width = _round_up(d, REGISTER_BYTES // np.dtype(dtype).itemsize)
         centre = _padded(density.centre, (width,), dtype)
@@ -125,7 +125,7 @@ class Totals(NamedTuple):
     tails: Array  # (M or 0, 2, strip): Σr and Σr·log₂w, to be summed over the lanes
 
     @classmethod
-    def zeros(cls, model: Packed, moments: Moments | None) -> "Totals":
+    def zeros(cls, model: Packed, moments: Moments | None) -> Totals:
         m, width = model.origins.shape
         depth = model.probes.shape[1]
         if moments is not None and moments.dense:
@@ -184,7 +184,7 @@ class Scratch(NamedTuple):
     weighted: Array  # (batch, D or more): its rδ, or the projections of rδ
 
     @classmethod
-    def allocate(cls, model: Packed, totals: Totals, hard: bool) -> "Scratch":
+    def allocate(cls, model: Packed, totals: Totals, hard: bool) -> Scratch:
         dtype, width, m = model.centre.dtype, len(model.centre), len(model.peaks)
         strip = STRIP_BYTES // dtype.itemsize
         listed, depth = totals.products.shape[:2]
@@ -231,5 +231,5 @@ class Outputs(NamedTuple):
     labels: Array = np.empty(0, np.int64)  # (n,), of a hard pass
     posteriors: Array = np.empty((0, 0))  # (n, M), of a soft pass
 
-    def part(self, rows: slice) -> "Outputs":
+    def part(self, rows: slice) -> Outputs:
         return Outputs(self.log_densities[rows], self.labels[rows], self.posteriors[rows])

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 from kowairo.runtime.threads import in_waves, thread_count
 
-Result = TypeVar("Result")
-
 # Deviations in a block: few enough for a processor's cache, or enough to fill an accelerator
 _CELLS_ON_CPU = 1 << 17
 _CELLS_ELSEWHERE = 1 << 27
@@ -38,7 +36,7 @@ _MAX_EXPANSION = 1e3  # a mean's squared distance from zero; float64 allows a hu
 class Block:
     """Rows under a density. Arrays have the components first and the rows last."""
 
-    def __init__(self, placed: "_Placed", values: Array, weights: Array | None) -> None:
+    def __init__(self, placed: _Placed, values: Array, weights: Array | None) -> None:
         self.xp, self.placed, self.weights = placed.xp, placed, weights
         xp, density = self.xp, placed.density
         if placed.centre is not None:
@@ -235,7 +233,7 @@ def mapped(
     return tuple(wholes)
 
 
-def _blocks(
+def _blocks[Result](
     density: Density,
     rows: Rows,
     work: Callable[[Block], Result],

@@ -1,13 +1,13 @@
 """What a backend does."""
 
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 from kowairo.mixture.density import Density
 from kowairo.mixture.rows import Rows
 from kowairo.mixture.statistics import Moments, Statistics
 from kowairo.runtime.arrays import Array
 
-Wanted: TypeAlias = Literal["log_densities", "labels", "best", "posteriors"]
+type Wanted = Literal["log_densities", "labels", "best", "posteriors"]
 
 
 class NotFiniteError(ArithmeticError):

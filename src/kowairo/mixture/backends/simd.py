@@ -38,7 +38,7 @@ class Vector(types.Type):
         super().__init__(f"Vector({dtype}, {count})")
 
     @classmethod
-    def of(cls, array: Any, size: int) -> "Vector":
+    def of(cls, array: Any, size: int) -> Vector:
         return cls(array.dtype, size * 8 // array.dtype.bitwidth)
 
     @property

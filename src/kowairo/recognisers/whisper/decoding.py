@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -90,7 +90,7 @@ class Whisper:
         votes = self._votes.get(recording, {})
         return self.given or max(votes, key=votes.__getitem__, default=None)
 
-    def load(self, most: int = _MOST_WORKERS) -> "Network":
+    def load(self, most: int = _MOST_WORKERS) -> Network:
         """The cores go to at `most` so many windows at once."""
         from kowairo.recognisers.whisper.network import loaded
 
@@ -104,12 +104,12 @@ class Whisper:
 
     def hear(self, windows: Iterable[tuple[Hashable, Array]]) -> Iterator[list[Word]]:
         """The words of each recording's window, timed from its start."""
-        remaining, workers = iter(windows), min(own_cores(), _MOST_WORKERS)
-        while wave := list(islice(remaining, _BATCH * workers)):
+        workers = min(own_cores(), _MOST_WORKERS)
+        for wave in batched(windows, _BATCH * workers, strict=False):
             yield from self._wave(self.load(), wave, workers)
 
     def _wave(
-        self, network: "Network", windows: list[tuple[Hashable, Array]], workers: int
+        self, network: Network, windows: Sequence[tuple[Hashable, Array]], workers: int
     ) -> list[list[Word]]:
         recordings, samples = zip(*windows, strict=True)
         with serial_blas():
@@ -124,7 +124,7 @@ class Whisper:
             batches = (heard[i : i + size] for i in range(0, len(heard), size))
             return list(chain.from_iterable(in_waves(partial(_words, network), batches, workers)))
 
-    def _vote(self, network: "Network", recording: Hashable, window: _Heard) -> None:
+    def _vote(self, network: Network, recording: Hashable, window: _Heard) -> None:
         votes = self._votes.setdefault(recording, defaultdict(float))
         *_, second, first = [0.0, 0.0, *sorted(votes.values())]
         if window.states.size and not self.given and first - second < _SURE_SECONDS:
@@ -132,7 +132,7 @@ class Whisper:
                 votes[language] += probability * np.diff(window.speech).sum()
 
 
-def _languages(network: "Network", states: Array) -> dict[str, float]:
+def _languages(network: Network, states: Array) -> dict[str, float]:
     """Whisper takes an accent for its language, so where it is unsure it tries each one."""
     found = network.detect(states)
     rivals = [language for language, probability in found.items() if probability >= _RIVAL]
@@ -147,7 +147,7 @@ def _languages(network: "Network", states: Array) -> dict[str, float]:
     return found | dict(zip(rivals, weights * priors.sum() / weights.sum(), strict=True))
 
 
-def _encoded(network: "Network", samples: Array) -> _Heard:
+def _encoded(network: Network, samples: Array) -> _Heard:
     """Whisper finds words in anything, so it hears nothing in which Silero finds no speech."""
     from faster_whisper.vad import VadOptions, get_speech_timestamps
 
@@ -161,7 +161,7 @@ def _encoded(network: "Network", samples: Array) -> _Heard:
     return _Heard(samples, speech, network.encode(samples) if found else np.empty(0))
 
 
-def _words(network: "Network", windows: Sequence[_Heard]) -> list[list[Word]]:
+def _words(network: Network, windows: Sequence[_Heard]) -> list[list[Word]]:
     """Whisper now and then passes over a sentence, or says one again and again."""
 
     def attempts(indices: list[int], timed: bool) -> dict[int, _Attempt]:
@@ -179,7 +179,7 @@ def _words(network: "Network", windows: Sequence[_Heard]) -> list[list[Word]]:
     return [_mended(network, w, best[n]) if n in best else [] for n, w in enumerate(windows)]
 
 
-def _mended(network: "Network", window: _Heard, best: _Attempt) -> list[Word]:
+def _mended(network: Network, window: _Heard, best: _Attempt) -> list[Word]:
     """In halves, if it is still bad."""
     if window.seconds < _LEAST_HALVED or not (best.is_broken or best.hole > _WIDE_HOLE):
         return best.words
@@ -190,7 +190,7 @@ def _mended(network: "Network", window: _Heard, best: _Attempt) -> list[Word]:
     return both if best.is_broken or len(both) > len(best.words) else best.words
 
 
-def _judged(network: "Network", window: _Heard, hypothesis: "Hypothesis") -> _Attempt:
+def _judged(network: Network, window: _Heard, hypothesis: Hypothesis) -> _Attempt:
     """No words, if Whisper doubts them and they do not fit the speech, as in a crowd's murmur."""
     tokens = unlooped(hypothesis.tokens) if hypothesis.is_cut else hypothesis.tokens
     aligned = network.align(window.states, tokens, window.seconds, window.language)

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-Files: TypeAlias = Callable[[str], Path | None]  # one by its name, if the model has it
+type Files = Callable[[str], Path | None]  # one by its name, if the model has it
 
 
 def read_json(file: Path | None) -> dict[str, Any]:

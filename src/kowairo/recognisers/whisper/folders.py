@@ -101,7 +101,7 @@ def _make(name: str, files: Files, out: Path) -> None:
             raise ModelError(
                 f"{name}: this is no Whisper: {kind if config else 'it has no config.json'}"
             )
-    except (ModelError, OSError):
+    except ModelError, OSError:
         raise
     except Exception as error:  # those of tokenizers and safetensors have no other base
         cause = f"it lacks {error}" if isinstance(error, KeyError) else gist(error)

@@ -84,7 +84,7 @@ class PaperRecipe:
         return recipe
 
     @property
-    def bands(self) -> list["PaperRecipe"]:
+    def bands(self) -> list[PaperRecipe]:
         return [self]
 
     @property
@@ -142,7 +142,7 @@ class PaperRecipe:
     def refined(
         self,
         mixtures: Sequence[Mixture],
-        clips: "Sequences",
+        clips: Sequences,
         labels: Array,
         options: MCE,
         progress: Progress = silent,

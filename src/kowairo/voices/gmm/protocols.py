@@ -1,12 +1,12 @@
 """What a recipe is: a front end, and a way to model and compare voices in each band."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self
 
 from kowairo.runtime.arrays import Array
 from kowairo.voices.speech import Features
 
-Summary: TypeAlias = tuple[Array, ...]
+type Summary = tuple[Array, ...]
 
 
 class Band(Protocol):

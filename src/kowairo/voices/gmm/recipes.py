@@ -28,7 +28,7 @@ def recorded_recipe(settings: Any, arrays: dict[str, Array], where: object) -> R
             raise LibraryError(f"{where}: this kowairo has no recipe {name!r}. Upgrade kowairo.")
         if all(np.isfinite(array).all() for array in arrays.values()):
             return RECIPES[name].recorded(settings, arrays)
-    except (LookupError, ValueError, TypeError, AttributeError):
+    except LookupError, ValueError, TypeError, AttributeError:
         pass
     raise LibraryError(f"{where}: its background model is damaged")
 

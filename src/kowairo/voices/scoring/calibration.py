@@ -55,7 +55,7 @@ def fused_ranking(evidence: Evidence) -> Array:
     return evidence.cosines + evidence.ranking.clip(0) * _trust(_noise(evidence)[1].mean())
 
 
-def _trust(mismatch: Array) -> Array:
+def _trust(mismatch: Array | float) -> Array:
     """In the mixtures, beside an encoder."""
     return np.exp(-2 * mismatch)
 
