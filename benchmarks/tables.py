@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from sklearn import datasets
 from sklearn import mixture as sklearn
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale

@@ -150,7 +150,7 @@ class Database:
                     os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
                 target = str(self.path.absolute())
             sql = sqlite3.connect(
-                target, 0.1, isolation_level=None, check_same_thread=False, factory=_Patient
+                target, timeout=0.1, isolation_level=None, check_same_thread=False, factory=_Patient
             )
             migration.connect(sql)
             for pragma in "foreign_keys", "secure_delete", "recursive_triggers":

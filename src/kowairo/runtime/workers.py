@@ -2,6 +2,7 @@
 
 import signal
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -157,6 +158,8 @@ class _Processes:
     def lent(self) -> Iterator[Executor]:
         from loky import BrokenProcessPool, get_reusable_executor
 
+        # An idle worker may retire just as a job comes. loky starts another, and loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="loky")
         executor: Any = get_reusable_executor(
             self.size,
             env=dict.fromkeys(_THREAD_LIMITS, "1"),

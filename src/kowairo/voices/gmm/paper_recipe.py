@@ -142,7 +142,7 @@ class PaperRecipe:
     def refined(
         self,
         mixtures: Sequence[Mixture],
-        clips: Sequences,
+        clips: "Sequences",  # noqa: UP037  (for `inspect`)
         labels: Array,
         options: MCE,
         progress: Progress = silent,
