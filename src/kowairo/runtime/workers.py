@@ -1,6 +1,7 @@
 """Where jobs run: here, on this machine's other cores, or on a Dask cluster."""
 
 import signal
+import sys
 import time
 import warnings
 from collections import deque
@@ -168,6 +169,7 @@ class _Processes:
         )
         _Processes._borrowers += 1
         try:
+            _start(executor)
             yield executor
         except BrokenProcessPool:
             raise WorkerError("A worker process was killed, perhaps for want of memory.") from None
@@ -177,3 +179,13 @@ class _Processes:
             raise
         finally:
             _Processes._borrowers -= 1
+
+
+def _start(executor: Executor) -> None:
+    """With Ctrl-C blocked, as the processes then have it until their initializer has run."""
+    if sys.platform != "win32":
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            executor.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
