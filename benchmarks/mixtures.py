@@ -1,11 +1,11 @@
-"""The estimators beside scikit-learn and, where it is installed, torchgmm."""
+"""The estimators beside scikit-learn and, with KOWAIRO_PEERS, torchgmm."""
 
-import logging
 import os
 import tracemalloc
 from functools import partial
-from importlib.util import find_spec
+from pathlib import Path
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.stats import sem
@@ -13,7 +13,7 @@ from sklearn import mixture as sklearn
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import best_time, heading, row
+from benchmarks.timing import best_time, heading, row, run
 from kowairo import FactorMixture, GaussianMixture, MixtureClassifier
 from kowairo.mixture.estep import accumulate
 from kowairo.mixture.rows import Rows
@@ -64,7 +64,7 @@ def fit():
             theirs, peer = best_time(
                 partial(sklearn.GaussianMixture(m, **options).fit, X.astype("f8"))
             )
-        torch = _torchgmm(X, m, kind) if find_spec("torchgmm") else np.inf
+        torch = _torchgmm(X, m, kind)
         ratios.append(min(theirs, torch) / ours)
         scoring = [
             best_time(partial(getattr(peer, name), X), 0.3)[0]
@@ -111,23 +111,20 @@ def device():
     )
     for n, d, m, kind in (SHAPES[i] for i in (0, 1, 3, 6, 7)):
         n *= 1 if name == "cpu" else 20
-        X = torch.tensor(table(n, d, m), device=name)
+        X = torch.tensor(rows := table(n, d, m), device=name)
         model = GaussianMixture(m, covariance_type=kind, max_iter=20, tol=0, random_state=0)
         ours = best_time(partial(model.fit, X), budget=4)[0]
-        theirs = _torchgmm(X, m, kind, X.device.type) if find_spec("torchgmm") else np.nan
+        theirs = _torchgmm(rows, m, kind, name)
         row(f"{n:,} × {d}, {m} {kind}", ours, theirs, f"{theirs / ours:.1f}×")
 
 
-def _torchgmm(X, m, kind, accelerator="cpu"):
-    from torchgmm.bayes import GaussianMixture
-
-    logging.disable(logging.WARNING)
-    trainer = {"max_epochs": 20, "enable_progress_bar": False, "accelerator": accelerator}
-    peer = GaussianMixture(m, covariance_type=kind, convergence_tolerance=0, trainer_params=trainer)
-    try:
-        return best_time(partial(peer.fit, X))[0]
-    except RuntimeError:
+def _torchgmm(X, m, kind, device="cpu"):
+    if "KOWAIRO_PEERS" not in os.environ:
         return np.inf
+    with TemporaryDirectory() as folder:
+        np.save(file := Path(folder, "rows.npy"), X)
+        command = os.environ["KOWAIRO_PEERS"], "-m", "benchmarks.torchgmm_fit"
+        return float(run(*command, file, m, kind, device)[2])
 
 
 def _iteration(model, X):
