@@ -23,7 +23,9 @@ from tests.support.examples import samples_of
 
 PARTS = "missed detection", "false alarm", "confusion"
 CORPORA = "talks", "meetings", "panels"
-PEERS = ("sherpa-onnx", "senko") if "KOWAIRO_PEERS" in os.environ else ()
+# senko's compiled filterbanks die of an illegal instruction on a processor with only AVX2.
+_ONLY_AVX2 = "X86_V4" in np.show_config("dicts")["SIMD Extensions"].get("not found", ())
+PEERS = ["sherpa-onnx"] + ["senko"] * (not _ONLY_AVX2) if "KOWAIRO_PEERS" in os.environ else []
 NETWORKS = {
     "Both networks": {},
     "The segmenter": {"encoder": "none"},
