@@ -110,6 +110,8 @@ def costs():
             def clocks():
                 return np.array([sum(client.run(time.process_time).values()), time.process_time()])
 
+            if job == "index":  # the first one also makes a voiceprint of each enrolled speaker
+                work(corpus("talks/ES2004a.ogg"))
             before = clocks()
             work(source)
             spent = clocks() - before

@@ -22,7 +22,7 @@ class Adviser:
 
     def review(self, name: str, voice: Voice) -> Iterator[str]:
         self._vectors[name] = voice.models["supervector"]
-        if (seconds := voice.frames / FRAME_RATE) < GOOD_SECONDS:
+        if (seconds := round(voice.frames / FRAME_RATE, 1)) < GOOD_SECONDS:
             yield (
                 f"{name} has {seconds:.1f} s of speech. With more speech, {GOOD_SECONDS} s or "
                 "better 30, the voice is recognised far more often."
