@@ -169,8 +169,7 @@ class _Processes:
         )
         _Processes._borrowers += 1
         try:
-            _start(executor)
-            yield executor
+            yield executor if sys.platform == "win32" else _Shielded(executor)
         except BrokenProcessPool:
             raise WorkerError("A worker process was killed, perhaps for want of memory.") from None
         except BaseException:
@@ -181,11 +180,16 @@ class _Processes:
             _Processes._borrowers -= 1
 
 
-def _start(executor: Executor) -> None:
-    """With Ctrl-C blocked, as the processes then have it until their initializer has run."""
-    if sys.platform != "win32":
+class _Shielded(Executor):
+    """A submission may start processes. They inherit a blocked Ctrl-C, since their initializer
+    runs only after their imports."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def submit(self, work: Any, /, *arguments: Any, **options: Any) -> Future[Any]:
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            executor.submit(int)
+            return self._executor.submit(work, *arguments, **options)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)

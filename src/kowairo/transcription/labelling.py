@@ -35,7 +35,8 @@ def add_speakers(transcript: str | PathLike[str] | Foreign, turns: Iterable[Turn
 
     In JSON, each word and segment gets its "speaker", and a segment of several all its "speakers".
     """
-    file = read_foreign(Path(transcript)) if isinstance(transcript, str | PathLike) else transcript
+    if not isinstance(file := transcript, SubtitleFile | WhisperFile):
+        file = read_foreign(Path(file))
     timeline = Timeline(turns)
     if isinstance(file, SubtitleFile):
         return file.with_speakers(
