@@ -128,8 +128,9 @@ def test_ctrl_c(job, team, tmp_path, rng, full):
 @pytest.mark.parametrize("seconds", [0.03, 0.06, 0.1, 0.15])
 def test_ctrl_c_while_the_workers_start(seconds):
     code = """
-import contextlib, time, loky
+import contextlib, signal, time, loky
 from kowairo.runtime.workers import _Processes
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 with contextlib.suppress(KeyboardInterrupt), _Processes(2).lent() as executor:
     job = executor.submit(time.sleep, 30)
     print(flush=True)
