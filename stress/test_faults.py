@@ -4,8 +4,6 @@ import os
 import shutil
 import signal
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -128,19 +126,17 @@ def test_ctrl_c(job, team, tmp_path, rng, full):
 @pytest.mark.parametrize("seconds", [0.03, 0.06, 0.1, 0.15])
 def test_ctrl_c_while_the_workers_start(seconds):
     code = """
-import contextlib, signal, time, loky
+import contextlib, time
 from kowairo.runtime.workers import _Processes
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 with contextlib.suppress(KeyboardInterrupt), _Processes(2).lent() as executor:
     job = executor.submit(time.sleep, 30)
-    print(flush=True)
-    job.result()"""
-    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", code], start_new_session=True, **pipes) as process:
-        process.stdout.readline()
-        time.sleep(seconds)
-        os.killpg(process.pid, signal.SIGINT)
-        assert (process.communicate(timeout=20)[1], process.returncode) == (b"", 0)
+    print("loaded", file=sys.stderr, flush=True)
+    job.result()
+sys.exit()"""
+    process = start(before=code)
+    time.sleep(seconds)
+    os.killpg(process.pid, signal.SIGINT)
+    assert finish(process, 20) == (0, "", "")
 
 
 @pytest.mark.parametrize("form", ["table", "jsonl", "csv"])
